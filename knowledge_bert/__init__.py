@@ -1,0 +1,50 @@
+"""Give a BERT-like encoder a knowledge graph, without pre-training."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .auto import (
+        KnowledgeBertConfig,
+        KnowledgeBertForQuestionAnswering,
+        KnowledgeBertForSequenceClassification,
+        KnowledgeBertForTokenClassification,
+        KnowledgeBertModel,
+        KnowledgeBertTokenizer,
+    )
+    from .knowledge.editing import edit_knowledge
+    from .knowledge.graph import KnowledgeGraph
+    from .knowledge.pack import KnowledgePack
+    from .linking import Mention
+
+__version__ = "0.1.0"
+__all__ = [
+    "KnowledgeBertConfig",
+    "KnowledgeBertForQuestionAnswering",
+    "KnowledgeBertForSequenceClassification",
+    "KnowledgeBertForTokenClassification",
+    "KnowledgeBertModel",
+    "KnowledgeBertTokenizer",
+    "KnowledgeGraph",
+    "KnowledgePack",
+    "Mention",
+    "edit_knowledge",
+]
+
+_MODULES = {
+    "KnowledgeGraph": "knowledge.graph",
+    "KnowledgePack": "knowledge.pack",
+    "Mention": "linking",
+    "edit_knowledge": "knowledge.editing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Importing torch takes seconds, which `knowledge-bert --help` should not wait for.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES.get(name, 'auto')}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,89 @@
+"""The configuration of a KnowledgeBert model."""
+
+from typing import Any, Literal, get_args
+
+from transformers import CONFIG_MAPPING, AutoConfig, PreTrainedConfig
+
+from .families import embedding_size, family_of
+from .fusion import FUSIONS, check_choice, knowledge_signature
+from .storage import FORMAT_VERSION, check_format_version
+
+Pooling = Literal["backbone", "mean"]
+
+# transformers records only the class that is saved, and `AutoModel` must open a task checkpoint too.
+_AUTO_MAP = {
+    "AutoConfig": "configuration.KnowledgeBertConfig",
+    "AutoModel": "modeling.KnowledgeBertModel",
+    "AutoModelForQuestionAnswering": "modeling.KnowledgeBertForQuestionAnswering",
+    "AutoModelForSequenceClassification": "modeling.KnowledgeBertForSequenceClassification",
+    "AutoModelForTokenClassification": "modeling.KnowledgeBertForTokenClassification",
+}
+
+
+class KnowledgeBertConfig(PreTrainedConfig):
+    """
+    Args:
+        text_config: The backbone's own configuration.
+        fusion: How knowledge enters the model.
+        num_entities: Rows of the entity table, not counting row 0, which means no entity.
+        knowledge_dim: The width of the entity table, and of `knowledge_embeds`.
+        vectors_in_word_space: The vectors can stand in for word embeddings, so `dekcor` and `bertram` learn no
+            projection.
+        knowledge_dropout: Dropout on the entity vectors.
+        freeze_entity_table: Keep the table in half precision, out of the optimizer.
+        add_pad_embedding: With `k2e`, add the `[PAD]` embedding wherever there is no knowledge, as the paper does.
+        pooling: For sequence classification: the head of the backbone's family, or a linear layer on the tokens' mean.
+        has_pooler: Whether the checkpoint holds the backbone's pooler, if its family has one.
+        pack: What the pack recorded: its graph's source and licence, its backbone and its fingerprint.
+        task_settings: How training read its inputs, so that evaluation and the pipeline do the same.
+    """
+
+    model_type = "knowledge_bert"
+    sub_configs = {"text_config": AutoConfig}
+    _auto_class = "AutoConfig"
+
+    text_config: Any = None
+    fusion: str = "residual"
+    num_entities: int = 0
+    knowledge_dim: int = 256
+    vectors_in_word_space: bool = False
+    knowledge_dropout: float = 0.1
+    freeze_entity_table: bool = True
+    add_pad_embedding: bool = False
+    pooling: Pooling = "backbone"
+    has_pooler: bool = True
+    pack: dict[str, Any] | None = None
+    task_settings: dict[str, Any] | None = None
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_format_version(self.format_version, "This checkpoint")
+        check_choice("fusion", self.fusion, FUSIONS)
+        check_choice("pooling", self.pooling, get_args(Pooling))
+        if not isinstance(self.text_config, PreTrainedConfig):
+            # Only transformers' own classes are built here, so a stored configuration can never bring code.
+            stored = {"model_type": "bert", **(self.text_config or {})}
+            self.text_config = CONFIG_MAPPING[stored["model_type"]](**stored)
+        if not family_of(self.text_config).takes_soft_positions and FUSIONS[self.fusion].needs_soft_positions:
+            raise ValueError(
+                f"fusion={self.fusion!r} needs soft positions, and a {self.text_config.model_type} backbone ignores "
+                "position_ids. Choose another fusion or backbone."
+            )
+        if self.vectors_in_word_space and self.knowledge_dim != self.embedding_size:
+            raise ValueError(
+                f"Vectors of width {self.knowledge_dim} cannot stand in for word embeddings of width "
+                f"{self.embedding_size}. Set vectors_in_word_space=False."
+            )
+        super().__post_init__(**{**kwargs, "auto_map": dict(_AUTO_MAP)})
+
+    @property
+    def embedding_size(self) -> int:
+        return embedding_size(self.text_config)
+
+    @property
+    def hidden_size(self) -> int:
+        return self.text_config.hidden_size
+
+    @property
+    def knowledge_signature(self) -> int:
+        return knowledge_signature(self.fusion, (self.pack or {}).get("fingerprint"))

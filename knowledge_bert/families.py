@@ -1,0 +1,81 @@
+"""What differs between the supported families of backbone. The modules themselves are transformers' own."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+# A head gets the modules that transformers puts on the encoder, the encoder's output and the attention mask.
+Head = Callable[[Any, Any, Tensor], Tensor]
+
+
+def mean_of_tokens(hidden_states: Tensor, mask: Tensor) -> Tensor:
+    weights = mask[..., None].to(hidden_states.dtype)
+    return (hidden_states * weights).sum(1) / weights.sum(1).clamp(min=1)
+
+
+def _pooler_head(head: Any, output: Any, mask: Tensor) -> Tensor:
+    return head.classifier(head.dropout(output.pooler_output))
+
+
+def _first_token_head(head: Any, output: Any, mask: Tensor) -> Tensor:
+    return head.classifier(output.last_hidden_state)
+
+
+def _distilbert_head(head: Any, output: Any, mask: Tensor) -> Tensor:
+    return head.classifier(head.dropout(head.pre_classifier(output.last_hidden_state[:, 0]).relu()))
+
+
+def _deberta_head(head: Any, output: Any, mask: Tensor) -> Tensor:
+    return head.classifier(head.dropout(head.pooler(output.last_hidden_state)))
+
+
+def _modernbert_head(head: Any, output: Any, mask: Tensor) -> Tensor:
+    states = output.last_hidden_state
+    pooled = mean_of_tokens(states, mask) if head.head.config.classifier_pooling == "mean" else states[:, 0]
+    return head.classifier(head.drop(head.head(pooled)))
+
+
+class Family(NamedTuple):
+    sequence_head: Head
+    token_head: tuple[str, ...] = ("dropout", "classifier")
+    span_head: tuple[str, ...] = ("qa_outputs",)
+    positions_follow_pad_id: bool = False
+    takes_token_types: bool = True
+    takes_soft_positions: bool = True
+    slides_attention: bool = False
+
+
+FAMILIES = {
+    "bert": Family(_pooler_head),
+    "roberta": Family(_first_token_head, positions_follow_pad_id=True),
+    "xlm-roberta": Family(_first_token_head, positions_follow_pad_id=True),
+    "distilbert": Family(_distilbert_head, span_head=("dropout", "qa_outputs"), takes_token_types=False),
+    "electra": Family(_first_token_head),
+    "deberta-v2": Family(_deberta_head, takes_soft_positions=False),
+    "modernbert": Family(
+        _modernbert_head,
+        token_head=("head", "drop", "classifier"),
+        span_head=("head", "drop", "classifier"),
+        takes_token_types=False,
+        slides_attention=True,
+    ),
+}
+
+
+def family_of(config: Any) -> Family:
+    if config.model_type == "knowledge_bert":
+        raise ValueError("This is already a knowledge_bert checkpoint. Open it with from_pretrained().")
+    if config.model_type not in FAMILIES:
+        raise ValueError(
+            f"A backbone of type {config.model_type!r} is not supported. Choose one of: {', '.join(FAMILIES)}."
+        )
+    return FAMILIES[config.model_type]
+
+
+def embedding_size(config: Any) -> int:
+    return getattr(config, "embedding_size", config.hidden_size)
+
+
+def max_positions(config: Any) -> int:
+    return config.max_position_embeddings - (config.pad_token_id + 1) * family_of(config).positions_follow_pad_id

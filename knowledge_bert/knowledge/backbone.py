@@ -1,0 +1,79 @@
+"""What vectors need from a backbone: its word embeddings, and its encodings of definitions."""
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+from huggingface_hub import cached_assets_path
+from tqdm.auto import tqdm
+from transformers import AutoModel, AutoTokenizer
+
+from ..families import max_positions, mean_of_tokens
+from ..storage import map_arrays, write_arrays
+from .indexing import digest
+
+logger = logging.getLogger(__name__)
+
+_DEFINITIONS_A_FILE = 512
+_BATCH_SIZE = 32
+
+
+class Backbone:
+    def __init__(self, name: str | os.PathLike) -> None:
+        self.name = name
+        self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        self.model, report = AutoModel.from_pretrained(
+            name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+        )
+        self.has_trained_pooler = getattr(self.model, "pooler", None) is not None and not any(
+            key.startswith("pooler.") for key in report["missing_keys"]
+        )
+        self.word_embeddings = self.model.get_input_embeddings().weight.detach().clone()
+        self.word_norm = float(self.word_embeddings.norm(dim=1).mean())
+
+    def embed_names(self, names: list[str]) -> np.ndarray:
+        """The mean of each name's subword embeddings, as the name would stand inside a sentence."""
+        pieces = self.tokenizer([f" {name}" for name in names], add_special_tokens=False, verbose=False)["input_ids"]
+        flat = torch.tensor([piece for name in pieces for piece in name], dtype=torch.long)
+        starts = torch.tensor([0, *map(len, pieces[:-1])]).cumsum(0)
+        return torch.nn.functional.embedding_bag(flat, self.word_embeddings, starts, mode="mean").numpy()
+
+    def is_one_word(self, names: list[str]) -> np.ndarray:
+        pieces = self.tokenizer([f" {name}" for name in names], add_special_tokens=False, verbose=False)["input_ids"]
+        return np.array([len(name) == 1 and name[0] != self.tokenizer.unk_token_id for name in pieces], dtype=bool)
+
+    def encode(self, texts: list[str], cache_dir: str | None) -> np.ndarray:
+        """Pool each text. Finished parts are kept in `cache_dir`, so that an interrupted run picks up where it was."""
+        if not self.has_trained_pooler:
+            logger.warning("%s has no trained pooler, so definitions are encoded as the mean of their tokens.", self.name)
+        folder = Path(cache_dir or cached_assets_path("knowledge_bert", subfolder="definitions"))
+        folder.mkdir(parents=True, exist_ok=True)
+        used = [(name, weight) for name, weight in self.model.named_parameters() if self.has_trained_pooler or "pooler" not in name]
+        weights = digest(weight.detach().cpu().numpy() for _, weight in used)
+        self.model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        order = np.argsort([len(text) for text in texts], kind="stable")
+        vectors = np.zeros((len(texts), self.model.config.hidden_size), dtype=np.float32)
+        with tqdm(total=len(texts), desc="Encoding definitions", unit="definition", delay=0.5) as progress:
+            for start in range(0, len(texts), _DEFINITIONS_A_FILE):
+                part = order[start : start + _DEFINITIONS_A_FILE]
+                chosen = [texts[index] for index in part]
+                path = folder / f"{weights}-{hashlib.sha256(ascii(chosen).encode()).hexdigest()[:16]}.safetensors"
+                if not path.exists():
+                    pooled = [self._pool(chosen[i : i + _BATCH_SIZE]) for i in range(0, len(chosen), _BATCH_SIZE)]
+                    write_arrays(path, {"vectors": torch.cat(pooled).half().numpy()}, {})
+                vectors[part] = map_arrays(path)[0]["vectors"]
+                progress.update(len(part))
+        return vectors
+
+    @torch.inference_mode()
+    def _pool(self, texts: list[str]) -> torch.Tensor:
+        inputs = self.tokenizer(
+            texts, padding=True, truncation=True, max_length=max_positions(self.model.config), return_tensors="pt"
+        ).to(self.model.device)
+        output = self.model(**inputs)
+        if self.has_trained_pooler:
+            return output.pooler_output.cpu()
+        return mean_of_tokens(output.last_hidden_state, inputs["attention_mask"]).cpu()

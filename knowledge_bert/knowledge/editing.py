@@ -1,0 +1,114 @@
+"""Change what a trained model knows, without training it again."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from ..lexicon import Lexicon
+from ..linking import find_links
+from .aliases import AliasIndex, LinkerOptions
+from .graph import KnowledgeGraph
+from .indexing import build_lexicon, graph_of, index_graph
+
+logger = logging.getLogger(__name__)
+
+
+def edit_knowledge(
+    model: Any, tokenizer: Any, add: KnowledgeGraph | None = None, remove: Iterable[Sequence[str]] = ()
+) -> None:
+    """Add entities, aliases and facts to a model and its tokenizer, and remove facts. Both change in place.
+
+    An entity whose facts change gets the mean vector of the entities that share each of its facts, which the model
+    already knows how to read. Every other entity keeps its vector.
+
+    Args:
+        add: A graph of additions. Its triples may name the model's entities, by id or by name. An entity with a known
+            id adds its name and aliases to that entity.
+        remove: Facts to remove, as (head, relation, tail). To correct a fact, remove it and add the right one.
+    """
+    lexicon: Lexicon | None = tokenizer.lexicon
+    if lexicon is None or lexicon.fingerprint != (model.config.pack or {}).get("fingerprint"):
+        raise ValueError("The tokenizer and the model do not share a pack. Load both from the same checkpoint.")
+    graph = graph_of(lexicon)
+    known_edges = graph._edges
+    index = AliasIndex(*(lexicon.arrays[name] for name in AliasIndex._fields))
+    changed: set[int] = set()
+    for fact in remove:
+        head, relation, tail = fact
+        relation_number = graph._relations.index(relation) if relation in graph._relations else -1
+        edge = [_find(lexicon, head) - 1, relation_number, _find(lexicon, tail) - 1]
+        if not (is_fact := (graph._edges == edge).all(axis=1)).any():
+            facts = [(name, lexicon.entity_id(row)) for name, row in lexicon.facts(edge[0] + 1, 10)] if edge[0] >= 0 else []
+            raise ValueError(f"The checkpoint has no fact {tuple(fact)} to remove. Of {head!r} it knows: {facts or 'nothing'}.")
+        graph._edges = graph._edges[~is_fact]
+        changed.add(edge[0])
+    if add is not None:
+        index = _add(graph, index, add, lexicon, model.config.pack["linker"], changed)
+
+    table = model.base_model.entity_table
+    if table is not None:
+        weight = _place(table.weight.detach().cpu(), known_edges, graph, changed).to(table.weight.device)
+        table.weight = weight if model.config.freeze_entity_table else torch.nn.Parameter(weight)
+        model.config.num_entities = len(graph)
+    tokenizer.lexicon = build_lexicon(graph, index)
+    tokenizer.fingerprint = tokenizer.lexicon.fingerprint
+    model.config.pack = {**model.config.pack, "fingerprint": tokenizer.fingerprint, "entities": len(graph), "graph": graph.info}
+    logger.info("Added %s entities; the facts of %s changed.", len(graph) - len(lexicon), len(changed))
+
+
+def _find(lexicon: Lexicon, reference: str) -> int:
+    """The row of the entity with this id or, failing that, with this name or alias."""
+    whole = (row for start, end, row in find_links(lexicon, [reference])[0] if end - start == len(reference))
+    return lexicon.row(reference) or next(whole, 0)
+
+
+def _add(
+    graph: KnowledgeGraph, index: AliasIndex, add: KnowledgeGraph, lexicon: Lexicon, linker: dict[str, Any], changed: set[int]
+) -> AliasIndex:
+    """Extend `graph` and `changed`. The added aliases win over the old ones."""
+    described = add.entities.select(["id", "name"]).to_pylist()
+    rows = np.array([_find(lexicon, each["id"]) if each["id"] == each["name"] else lexicon.row(each["id"]) for each in described])
+    is_new = rows == 0
+    rows[is_new] = len(graph) + 1 + np.arange(is_new.sum())
+    graph.entities = pa.concat_tables([graph.entities, add.entities.filter(is_new)])
+    graph._relations += [name for name in add._relations if name not in graph._relations]
+    relations = np.array([graph._relations.index(name) for name in add._relations], dtype=np.int32)
+    for head, relation, tail in add._edges:
+        edge = np.array([rows[head] - 1, relations[relation], rows[tail] - 1], dtype=np.int32)
+        if not (graph._edges == edge).all(axis=1).any():
+            graph._edges = np.vstack([graph._edges, edge])
+            changed.add(int(edge[0]))
+    changed.update((rows[is_new] - 1).tolist())
+    if add.info["restricted"]:
+        graph.info = {**graph.info, "source": f"{graph.info['source']}, {add.info['source']}", "restricted": True}
+
+    # A triple's bare reference to a known entity is no new name for it.
+    named = is_new | np.array([each["id"] != each["name"] for each in described]) | [bool(a) for a in add.entities["aliases"].to_pylist()]
+    added = index_graph(add, named, LinkerOptions(**{**linker, "exclude": ()}), index.prefix_filter.copy())
+    keys, first = np.unique(np.concatenate([added.alias_keys, index.alias_keys]), return_index=True)
+    return AliasIndex(keys, np.concatenate([rows[added.alias_rows - 1], index.alias_rows])[first].astype(np.int32), added.prefix_filter)
+
+
+def _place(old: torch.Tensor, known_edges: np.ndarray, graph: KnowledgeGraph, changed: set[int]) -> torch.Tensor:
+    """The table with vectors for the `changed` entities. One whose facts point to another of them waits for it."""
+    table = torch.cat([old, old.new_zeros(len(graph) + 1 - len(old), old.shape[1])])
+    waiting = {entity: graph._edges[graph._edges[:, 0] == entity] for entity in sorted(changed)}
+    while waiting:
+        entity = next((each for each, facts in waiting.items() if not waiting.keys() & set(facts[:, 2])), next(iter(waiting)))
+        groups = []
+        for _, relation, tail in waiting.pop(entity):
+            peers = known_edges[(known_edges[:, 1] == relation) & (known_edges[:, 2] == tail), 0]
+            members = table[[row + 1 for row in (tail, *peers) if row == tail or row not in changed]].float()
+            if len(members := members[members.any(dim=1)]):
+                groups.append(members)
+        table[entity + 1] = 0
+        if groups:
+            direction = torch.nn.functional.normalize(torch.stack([group.mean(0) for group in groups]).sum(0), dim=0)
+            table[entity + 1] = direction * torch.cat(groups).norm(dim=1).mean()
+        else:
+            logger.warning("%s has no fact that points to a known entity, so it adds no knowledge.", graph.entities["id"][entity])
+    return table

@@ -1,0 +1,164 @@
+"""A knowledge graph in memory: entities with names, and triples between them."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .readers import read_fragment
+from .readers.fragment import ENTITY_SCHEMA, MAX_ALIAS_LENGTH, TEXT, Entity, Fragment, ReadOptions, to_table
+from .readers.tabular import fragment_of_table
+from .tables import check_exists, numbered, table_of_records
+
+logger = logging.getLogger(__name__)
+
+
+class KnowledgeGraph:
+    """Make one with `from_files` or `from_records`.
+
+    Attributes:
+        entities: An Arrow table with the columns `id`, `name`, `aliases`, `definition` and `types`.
+        info: The graph's `source`, `version` and `license`, and whether sharing it is `restricted`.
+    """
+
+    def __init__(self, entities: pa.Table, edges: np.ndarray, relations: Sequence[str], info: dict[str, Any]) -> None:
+        self.entities = entities
+        self._edges = edges  # a row for each triple: the positions of its head, relation and tail
+        self._relations = list(relations)
+        self.info = info
+
+    @classmethod
+    def from_files(cls, *paths: str | os.PathLike, **options: Any) -> "KnowledgeGraph":
+        """Read and merge graph files: tables, a UMLS META folder, MeSH XML, OBO or RDF.
+
+        Args:
+            options: `encoding`, `languages`, `sources`, `semantic_types`, `keep_suppressed` and `synonym_scopes` for
+                the readers (see docs/graphs.md); and `source`, `version`, `license` and `restricted` for `info`.
+        """
+        reading = ReadOptions(**{f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options})
+        for path in paths:
+            check_exists(path)
+        # Every file of a UMLS folder stands for the whole folder.
+        distinct = dict.fromkeys(Path(p).parent if ".RRF" in Path(p).name.upper() else Path(p) for p in paths)
+        fragments = []
+        for path in distinct:
+            fragments.append(fragment := read_fragment(path, reading))
+            fragment.source = fragment.source or path.name
+            if skipped := [f"{count:,} {reason}" for reason, count in fragment.skipped.items() if count]:
+                logger.warning("%s: left out %s.", path, "; ".join(skipped))
+        return _merge(fragments, **options)
+
+    @classmethod
+    def from_records(
+        cls, entities: Iterable[Mapping[str, Any]] = (), triples: Iterable[Sequence[str]] = (), **info: Any
+    ) -> "KnowledgeGraph":
+        """`entities` are dicts with the columns of an entity table; `triples` are (head, relation, tail)."""
+        records = {
+            "entities": list(map(dict, entities)),
+            "triples": [dict(zip(("head", "relation", "tail"), triple, strict=False)) for triple in triples],
+        }
+        tables = [table_of_records(name, numbered(name, rows)) for name, rows in records.items() if rows]
+        return _merge([fragment_of_table(table) for table in tables], **info)
+
+    def __len__(self) -> int:
+        return len(self.entities)
+
+    def __repr__(self) -> str:
+        return f"KnowledgeGraph({len(self):,} entities, {len(self._edges):,} triples)"
+
+    @property
+    def triples(self) -> pa.Table:
+        """An Arrow table with the columns `head`, `relation` and `tail`."""
+        ids, (head, relation, tail) = self.entities["id"], self._edges.T
+        return pa.table({"head": ids.take(head), "relation": pa.array(self._relations, TEXT).take(relation), "tail": ids.take(tail)})
+
+    def without_short_or_special_names(self) -> "KnowledgeGraph":
+        """K2E-BERT's filter: leave out the triples whose subject has a one-character name or a special character."""
+        plain = pc.match_substring_regex(self.entities["name"], r"^[\p{L}\p{N}][\p{L}\p{N}\p{M} ]+$").to_numpy()
+        edges = self._edges[plain[self._edges[:, 0]]]
+        logger.warning("The name filter left out %s of %s triples.", len(self._edges) - len(edges), len(self._edges))
+        kept = plain.copy()
+        kept[edges[:, 2]] = True
+        return self._select(np.flatnonzero(kept), edges)
+
+    def _select(self, positions: np.ndarray, edges: np.ndarray) -> "KnowledgeGraph":
+        """The entities at `positions`, which are sorted and hold both ends of all `edges`."""
+        if not len(positions):
+            raise ValueError("No entity is left. Loosen the filter, or check that the corpus is in the graph's language.")
+        edges = edges.copy()
+        edges[:, ::2] = np.searchsorted(positions, edges[:, ::2])
+        return KnowledgeGraph(self.entities.take(positions), edges, self._relations, self.info)
+
+
+def _merge_repeated(entities: pa.Table) -> pa.Table:
+    """An id's first name and definition stand; its other names become aliases."""
+    first = pc.index_in(entities["id"], entities["id"]).to_numpy()
+    distinct, position, counts = np.unique(first, return_inverse=True, return_counts=True)
+    if len(distinct) == len(entities):
+        return entities
+    repeated = counts[position] > 1
+    merged: dict[str, Entity] = {}
+    for row in entities.filter(repeated).to_pylist():
+        old = merged.get(row["id"], Entity(row["id"], row["name"]))
+        name = row["name"] if old.name == old.id else old.name
+        aliases = dict.fromkeys([*old.aliases, row["name"], *row["aliases"]])
+        types = list(dict.fromkeys([*old.types, *row["types"]]))
+        others = [alias for alias in aliases if alias not in (name, old.id)]
+        merged[old.id] = Entity(old.id, name, others, old.definition or row["definition"], types)
+    logger.warning("Merged the rows of %s ids that occur more than once, such as %r.", len(merged), next(iter(merged)))
+    table = pa.concat_tables([entities.filter(~repeated), to_table(merged.values(), ENTITY_SCHEMA)])
+    return table.take(np.argsort(np.concatenate([first[~repeated], distinct[counts > 1]])))
+
+
+def _merge(
+    fragments: list[Fragment],
+    source: str | None = None,
+    version: str | None = None,
+    license: str | None = None,
+    restricted: bool = False,
+) -> KnowledgeGraph:
+    if not any(len(fragment.entities) or len(fragment.triples) for fragment in fragments):
+        raise ValueError("The graph has no entities and no triples. Give at least one table with rows.")
+    entities = _merge_repeated(pa.concat_tables([fragment.entities for fragment in fragments]))
+    triples = pa.concat_tables([fragment.triples for fragment in fragments])
+    for names in entities["name"], pc.list_flatten(entities["aliases"]):
+        if len(too_long := names.filter(pc.greater(pc.utf8_length(names), MAX_ALIAS_LENGTH))):
+            raise ValueError(f"The name {too_long[0].as_py()[:40]!r}... has over {MAX_ALIAS_LENGTH:,} characters. Shorten it.")
+
+    # A triple names an entity by its id or else by its name. Any other end is a new entity.
+    ends = pa.chunked_array(triples["head"].chunks + triples["tail"].chunks, TEXT)
+    positions = pc.index_in(ends, entities["id"]).fill_null(-1).to_numpy().copy()
+    if len(unknown := np.flatnonzero(positions < 0)):
+        names = ends.take(unknown)
+        by_name = pc.index_in(names, entities["name"])
+        new = pc.unique(names.filter(by_name.is_null()))
+        positions[unknown] = pc.coalesce(by_name, pc.add(pc.index_in(names, new), len(entities))).to_numpy()
+        if len(entities) and len(new):
+            logger.warning("Triples name %s entities that no file describes, such as %r. Their ids serve as names.", len(new), new[0].as_py())
+        entities = pa.concat_tables([entities, to_table((Entity(each, each) for each in new.to_pylist()), ENTITY_SCHEMA)])
+
+    relations = pc.unique(triples["relation"])
+    heads, tails = positions.reshape(2, -1)
+    edges = np.stack([heads, pc.index_in(triples["relation"], relations).to_numpy(), tails], axis=1).astype(np.int32)
+    order = np.lexsort(edges.T)
+    is_repeat = np.zeros(len(edges), dtype=bool)
+    is_repeat[order[1:]] = (edges[order[1:]] == edges[order[:-1]]).all(axis=1)
+    if is_repeat.any():
+        logger.info("Left out %s repeated triples.", f"{is_repeat.sum():,}")
+
+    def stated(field: str) -> str | None:
+        return ", ".join(dict.fromkeys(filter(None, (getattr(fragment, field) for fragment in fragments)))) or None
+
+    info = {
+        "source": source or stated("source") or "unnamed graph",
+        "version": version or stated("version"),
+        "license": license or stated("license"),
+        "restricted": restricted or any(fragment.restricted for fragment in fragments),
+    }
+    return KnowledgeGraph(entities, edges[~is_repeat], relations.to_pylist(), info)

@@ -1,0 +1,237 @@
+"""A graph made ready for one backbone: a lexicon for the tokenizer, and vectors for the model."""
+
+import json
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, fields
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from huggingface_hub import HfApi
+from transformers import AutoConfig
+
+from ..lexicon import Lexicon
+from ..linking import Mention, describe_links, find_links
+from ..provenance import PACK_FILE, check_may_publish, describe_backbone, open_pack, pack_file
+from ..storage import FORMAT_VERSION, write_arrays
+from .aliases import AliasIndex, LinkerOptions
+from .cards import pack_card
+from .graph import KnowledgeGraph
+from .indexing import build_lexicon, digest, fact_arrays, graph_of, index_graph, seal, string_arrays
+from .vectors import CONTROLS, VECTORS, Ingredients, VectorOptions, compute_vectors, derangement, parse_vectors
+
+logger = logging.getLogger(__name__)
+
+PACK_PART = re.compile(r"(lexicon|vectors|entities)-[0-9a-f]{16}\.(safetensors|parquet)(\.partial)?")
+
+
+class KnowledgePack:
+    """Make one with `build`, or open one with `from_pretrained`.
+
+    Attributes:
+        vectors: `[entities + 1, width]`. Row `i` is what a `knowledge_ids` of `i` looks up, and row 0 is zeros.
+        info: What the pack records of itself: its graph, backbone and vectors, and how well they were aligned.
+    """
+
+    def __init__(self, info: dict[str, Any], lexicon: Lexicon, vectors: np.ndarray, graph: Any) -> None:
+        self.info = {**info, "fingerprint": lexicon.fingerprint, "entities": len(lexicon), "dim": vectors.shape[1]}
+        self.info.pop("files", None)
+        self.lexicon, self.vectors = lexicon, vectors
+        self._graph = graph  # the graph, or a function that reads it: training seldom needs it
+
+    @classmethod
+    def build(
+        cls,
+        graph: KnowledgeGraph,
+        backbone: str | os.PathLike,
+        vectors: str = "auto",
+        corpus: Iterable[str] | None = None,
+        semantic_types: Sequence[str] = (),
+        **options: Any,
+    ) -> "KnowledgePack":
+        """Index the graph's names, and compute its vectors.
+
+        Args:
+            graph: The graph.
+            backbone: The Hub id or folder of the model that the pack is for.
+            vectors: The source of the vectors, or a control such as "shuffled" or "random:homogenized".
+            corpus: Keep only the entities that these texts mention.
+            semantic_types: Keep only the entities of these types.
+            options: The linker's (see docs/linking.md) and the vectors' (see docs/fusions.md).
+        """
+        control, source = parse_vectors(vectors)
+        linker = LinkerOptions(**{f.name: options.pop(f.name) for f in fields(LinkerOptions) if f.name in options})
+        ingredients = Ingredients(graph, backbone, VectorOptions(**options))
+        described = describe_backbone(backbone, AutoConfig.from_pretrained(backbone, trust_remote_code=False))
+
+        linkable = ~pc.is_in(graph.entities["id"], pa.array(linker.exclude, pa.large_string())).to_numpy()
+        if linker.require_definition or (linker.require_vector and VECTORS[source].needs_definitions):
+            linkable &= pc.not_equal(graph.entities["definition"], "").to_numpy()
+        if linker.require_vector and VECTORS[source].needs_embeddings:
+            linkable &= ingredients.embeddings.known
+        index = index_graph(graph, linkable, linker)
+        if not len(index.alias_keys):
+            raise ValueError("No entity of this graph could ever be linked. Check its names and the linker's options.")
+
+        wanted = np.arange(len(graph))
+        if corpus is not None or semantic_types:
+            wanted = _choose(graph, build_lexicon(graph, index), corpus, semantic_types)
+        kept, graph, index = _cut(graph, index, wanted, linker)
+        computed = compute_vectors(source, ingredients, wanted)
+        table = np.zeros((len(graph) + 1, computed.shape[1]), dtype=np.float16)
+        table[np.searchsorted(kept, wanted) + 1] = computed
+        info = {
+            "format_version": FORMAT_VERSION,
+            "graph": graph.info,
+            "backbone": described,
+            "vectors": source,
+            "vectors_in_word_space": VECTORS[source].in_word_space and table.shape[1] == described["embedding_size"],
+            "linker": {**asdict(linker), "exclude": list(linker.exclude)},
+            **ingredients.report,
+        }
+        pack = cls(info, build_lexicon(graph, index), table, graph)
+        return pack if control is None else pack.as_control(control, ingredients.options.seed)
+
+    @classmethod
+    def from_pretrained(cls, name: str | os.PathLike, **hub_options: Any) -> "KnowledgePack":
+        """Open a pack from its folder or its Hub id. Its arrays are mapped, not read."""
+        info, lexicon, vectors = open_pack(name, **hub_options)
+        entities = pack_file(name, info["files"]["entities"], **hub_options)
+
+        def read_graph() -> KnowledgeGraph:
+            graph = graph_of(lexicon)
+            try:
+                extra = pq.read_table(entities)
+            except pa.ArrowInvalid as error:
+                raise ValueError(f"{entities} is damaged ({error}). Download or build the pack again.") from error
+            columns = {name: (extra if name in extra.column_names else graph.entities)[name] for name in graph.entities.column_names}
+            graph.entities = pa.table(columns)
+            return graph
+
+        return cls(info, lexicon, vectors, read_graph)
+
+    def __len__(self) -> int:
+        return len(self.lexicon)
+
+    def __repr__(self) -> str:
+        return f"KnowledgePack({len(self):,} entities, {self.info['vectors']} vectors of width {self.info['dim']}, for {self.info['backbone']['name']})"
+
+    @property
+    def graph(self) -> KnowledgeGraph:
+        if callable(self._graph):
+            self._graph = self._graph()
+        return self._graph
+
+    def link(self, text: str) -> list[Mention]:
+        """The entities that a text mentions, as a tokenizer with this pack finds them."""
+        return describe_links(self.lexicon, text, find_links(self.lexicon, [text])[0])
+
+    def subset(self, corpus: Iterable[str] | None = None, semantic_types: Sequence[str] = ()) -> "KnowledgePack":
+        """A smaller pack, of the entities that `corpus` mentions and that have one of `semantic_types`.
+
+        They keep their vectors and facts. The tails of those facts stay as names, and are not linked.
+        """
+        wanted = _choose(self.graph, self.lexicon, corpus, semantic_types)
+        index = AliasIndex(*(self.lexicon.arrays[name] for name in AliasIndex._fields))
+        kept, graph, index = _cut(self.graph, index, wanted, LinkerOptions(**self.info["linker"]))
+        return KnowledgePack(self.info, build_lexicon(graph, index), self.vectors[np.append(0, kept + 1)], graph)
+
+    def as_control(self, control: str = "shuffled", seed: int = 0) -> "KnowledgePack":
+        """The same links with the wrong knowledge: "shuffled" or "random" vectors, and other entities' facts."""
+        parse_vectors(control)
+        random, vectors = np.random.default_rng(seed), self.vectors.copy()
+        present = vectors.any(axis=1)
+        vectors[present] = CONTROLS[control](vectors[present], random)
+
+        # Some fusions read facts and definitions, not vectors. Each goes to another entity that had some.
+        remembered, arrays = graph_of(self.lexicon), dict(self.lexicon.arrays)
+        edges, count = remembered._edges, len(self)
+        heads, head_index = np.unique(edges[:, 0], return_inverse=True)
+        edges[:, 0] = heads[derangement(len(heads), random)][head_index]
+        defined, source = np.flatnonzero(np.diff(arrays["definition_offsets"])), np.arange(count)
+        source[defined] = defined[derangement(len(defined), random)]
+        arrays.update(fact_arrays(edges, count), **string_arrays("definition", remembered.entities["definition"].take(source)))
+        lexicon = seal(arrays, remembered._relations, remembered.info)
+        name = f"{control}:{self.info['vectors'].rpartition(':')[2]}"
+        return KnowledgePack({**self.info, "vectors": name}, lexicon, vectors, lambda: self.graph)
+
+    def save_pretrained(self, folder: str | os.PathLike) -> None:
+        """Write the pack. If this is interrupted, a pack that the folder already held stays whole."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        # New parts get new names, and replacing the one file that lists them is the last step.
+        stamp = digest([self.vectors, np.frombuffer(json.dumps(self.info, sort_keys=True).encode(), np.uint8)])
+        files = {
+            "lexicon": f"lexicon-{stamp}.safetensors",
+            "vectors": f"vectors-{stamp}.safetensors",
+            "entities": f"entities-{stamp}.parquet",
+        }
+        manifest, entities = folder / f"{PACK_FILE}.partial", folder / f"{files['entities']}.partial"
+        before = set(folder.iterdir())
+        try:
+            self.lexicon.save(folder / files["lexicon"])
+            write_arrays(folder / files["vectors"], {"vectors": self.vectors}, {"fingerprint": self.lexicon.fingerprint, "vectors": self.info["vectors"]})
+            pq.write_table(self.graph.entities.select(["aliases", "types"]), entities, compression="zstd")
+            entities.replace(folder / files["entities"])
+            manifest.write_text(json.dumps({**self.info, "files": files}, indent=2), encoding="utf-8")
+        except OSError:
+            for path in set(folder.iterdir()) - before:
+                path.unlink()
+            raise
+        manifest.replace(folder / PACK_FILE)
+        for path in folder.iterdir():
+            if PACK_PART.fullmatch(path.name) and path.name not in files.values():
+                path.unlink()
+
+    def push_to_hub(
+        self, repo_id: str, *, private: bool | None = None, token: str | None = None, allow_restricted: bool = False
+    ) -> str:
+        """Upload the pack with a card. One from a restricted graph goes only to a private repository, unless allowed."""
+        check_may_publish(self.info["graph"], repo_id, private, token, allow_restricted)
+        api = HfApi(token=token)
+        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        with tempfile.TemporaryDirectory() as folder:
+            self.save_pretrained(folder)
+            Path(folder, "README.md").write_text(pack_card(self.info, repo_id), encoding="utf-8")
+            stale = [f"{part}-*" for part in ("lexicon", "vectors", "entities")]
+            return str(api.upload_folder(repo_id=repo_id, folder_path=folder, delete_patterns=stale))
+
+
+def _choose(graph: KnowledgeGraph, lexicon: Lexicon, corpus: Iterable[str] | None, types: Sequence[str]) -> np.ndarray:
+    """The positions of the entities that the corpus mentions and that have one of the types."""
+    chosen = np.full(len(graph), corpus is None)
+    texts = iter([corpus] if isinstance(corpus, str) else corpus or ())
+    while batch := list(islice(texts, 1000)):
+        chosen[[row - 1 for links in find_links(lexicon, batch) for _, _, row in links]] = True
+    if types:
+        listed = graph.entities["types"]
+        names = pc.utf8_lower(pc.list_flatten(listed))
+        wanted = [name.lower() for name in ([types] if isinstance(types, str) else types)]
+        known = pc.unique(names).to_pylist()
+        if unknown := [name for name in wanted if name not in known]:
+            raise ValueError(f"No entity has the type {unknown[0]!r}. The graph's types are: {', '.join(known[:30]) or 'none'}.")
+        matches = pc.is_in(names, pa.array(wanted, names.type)).to_numpy()
+        chosen &= np.bincount(pc.list_parent_indices(listed).to_numpy()[matches], minlength=len(graph)) > 0
+    return np.flatnonzero(chosen)
+
+
+def _cut(
+    graph: KnowledgeGraph, index: AliasIndex, wanted: np.ndarray, linker: LinkerOptions
+) -> tuple[np.ndarray, KnowledgeGraph, AliasIndex]:
+    """Keep the `wanted` entities and their facts' tails. Aliases go on meaning what they meant in the whole graph."""
+    if len(wanted) == len(graph):
+        return wanted, graph, index
+    edges = graph._edges[np.isin(graph._edges[:, 0], wanted)]
+    kept = np.union1d(wanted, edges[:, 2])
+    graph = graph._select(kept, edges)
+    linked = np.isin(index.alias_rows - 1, wanted)
+    rows = (np.searchsorted(kept, index.alias_rows[linked] - 1) + 1).astype(np.int32)
+    return kept, graph, AliasIndex(index.alias_keys[linked], rows, index_graph(graph, np.isin(kept, wanted), linker).prefix_filter)

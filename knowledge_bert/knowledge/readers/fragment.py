@@ -1,0 +1,63 @@
+"""What a reader takes and what it gives."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+MAX_ALIAS_LENGTH = 10_000
+SYNONYM_SCOPES = ("EXACT", "NARROW", "BROAD", "RELATED")
+
+TEXT = pa.large_string()
+ENTITY_SCHEMA = pa.schema(
+    {"id": TEXT, "name": TEXT, "aliases": pa.large_list(TEXT), "definition": TEXT, "types": pa.large_list(TEXT)}
+)
+TRIPLE_SCHEMA = pa.schema({"head": TEXT, "relation": TEXT, "tail": TEXT})
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    encoding: str = "utf-8"
+    languages: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    semantic_types: Sequence[str] = ()
+    keep_suppressed: bool = False
+    synonym_scopes: Sequence[str] = ("EXACT",)
+
+    def __post_init__(self) -> None:
+        for name in "languages", "sources", "semantic_types", "synonym_scopes":
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, (value,))
+        if unknown := {scope.upper() for scope in self.synonym_scopes} - set(SYNONYM_SCOPES):
+            raise ValueError(f"{min(unknown)} is no synonym scope. Choose from: {', '.join(SYNONYM_SCOPES)}.")
+
+
+class Entity(NamedTuple):
+    id: str
+    name: str
+    aliases: Sequence[str] = ()
+    definition: str = ""
+    types: Sequence[str] = ()
+
+
+@dataclass
+class Fragment:
+    """The part of a graph that one file holds. `skipped` counts what was left out, by reason."""
+
+    entities: pa.Table = field(default_factory=ENTITY_SCHEMA.empty_table)
+    triples: pa.Table = field(default_factory=TRIPLE_SCHEMA.empty_table)
+    source: str | None = None
+    version: str | None = None
+    license: str | None = None
+    restricted: bool = False
+    skipped: dict[str, int] = field(default_factory=dict)
+
+
+def to_table(rows: Iterable[Sequence[Any]], schema: pa.Schema) -> pa.Table:
+    """Convert in batches, so that a large file never exists as Python objects."""
+    rows, batches = iter(rows), []
+    while batch := list(islice(rows, 50_000)):
+        batches.append(pa.record_batch(list(zip(*batch, strict=True)), schema=schema))
+    return pa.Table.from_batches(batches, schema)

@@ -1,0 +1,164 @@
+"""A UMLS META folder in Rich Release Format, streamed."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+from tqdm.auto import tqdm
+
+from .fragment import ENTITY_SCHEMA, TEXT, TRIPLE_SCHEMA, Fragment, ReadOptions
+
+_COLUMNS = {
+    "MRCONSO": "CUI LAT TS LUI STT SUI ISPREF AUI SAUI SCUI SDUI SAB TTY CODE STR SRL SUPPRESS CVF",
+    "MRDEF": "CUI AUI ATUI SATUI SAB DEF SUPPRESS CVF",
+    "MRSTY": "CUI TUI STN STY ATUI CVF",
+    "MRREL": "CUI1 AUI1 STYPE1 REL CUI2 AUI2 STYPE2 RELA RUI SRUI SAB SL RG DIR SUPPRESS CVF",
+}
+_NOT_FACTS = ("SIB", "AQ", "QB")  # siblings and allowed qualifiers
+
+
+def _among(column: pa.Array, values: Sequence[str]) -> pa.Array:
+    return pc.is_in(pc.utf8_upper(column), pa.array([value.upper() for value in values], TEXT))
+
+
+class _Release:
+    def __init__(self, folder: Path, options: ReadOptions) -> None:
+        self.folder, self.options = folder, options
+        self.skipped: Counter[str] = Counter()
+
+    def files(self, name: str) -> list[Path]:
+        return [path for path in (self.folder / f"{name}.RRF", self.folder / f"{name}.RRF.gz") if path.exists()][:1]
+
+    def batches(self, name: str, wanted: str) -> Iterator[pa.RecordBatch]:
+        """The rows of a file that pass the filters, with the `wanted` columns."""
+        names, options = _COLUMNS[name].split(), self.options
+        filters = {
+            "LAT": ("in other languages", options.languages or ["ENG"]),
+            "SAB": ("from other sources", options.sources),
+            "SUPPRESS": ("that are suppressed", () if options.keep_suppressed else ["N", ""]),
+        }
+        filters = {column: rule for column, rule in filters.items() if column in names and rule[1]}
+        columns = [*wanted.split(), *filters]
+        for path in self.files(name):
+            if not path.stat().st_size:
+                continue
+            try:
+                for batch in tqdm(
+                    csv.open_csv(
+                        path,
+                        csv.ReadOptions(column_names=[*names, "END"], encoding=options.encoding, block_size=1 << 24, use_threads=False),
+                        csv.ParseOptions(delimiter="|", quote_char=False),
+                        csv.ConvertOptions(include_columns=columns, column_types=dict.fromkeys(columns, TEXT)),
+                    ),
+                    desc=f"Reading {path.name}",
+                    unit="block",
+                    delay=2,
+                ):
+                    for column, (reason, allowed) in filters.items():
+                        batch = self.keep(batch, _among(batch[column], allowed), f"{name} rows {reason}")
+                    yield batch.select(wanted.split())
+            except pa.ArrowInvalid as error:
+                raise ValueError(
+                    f"{path} is not UTF-8 (see --encoding) with {len(names)} fields a row, each ending in '|': {error}"
+                ) from None
+
+    def keep(self, rows: pa.RecordBatch | pa.Table, mask: pa.Array, reason: str) -> pa.RecordBatch | pa.Table:
+        kept = rows.filter(mask)
+        self.skipped[reason] += len(rows) - len(kept)
+        return kept
+
+    def table(self, name: str, wanted: str) -> pa.Table:
+        return pa.Table.from_batches(self.batches(name, wanted), pa.schema(dict.fromkeys(wanted.split(), TEXT)))
+
+
+def _lists(ids: pa.Array, owners: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.Array:
+    """For each id, its values in their order."""
+    owner = pc.index_in(owners, ids).fill_null(len(ids)).to_numpy()
+    offsets = np.append(0, np.cumsum(np.bincount(owner, minlength=len(ids) + 1)[:-1]))
+    return pa.LargeListArray.from_arrays(offsets, values.take(np.argsort(owner, kind="stable")).combine_chunks())
+
+
+def _entities(release: _Release) -> pa.Table:
+    atoms, types = release.table("MRCONSO", "CUI TS STT ISPREF STR"), release.table("MRSTY", "CUI TUI STY")
+    if wanted := release.options.semantic_types:
+        typed = types.filter(pc.or_(_among(types["TUI"], wanted), _among(types["STY"], wanted)))["CUI"]
+        atoms = release.keep(atoms, pc.is_in(atoms["CUI"], typed.combine_chunks()), "MRCONSO rows of other types")
+    if not len(atoms):
+        raise ValueError(
+            f"No row of {release.folder / 'MRCONSO.RRF'} passes the filters. Languages are codes such as ENG, sources "
+            "are codes such as MSH, and semantic types are codes such as T047 or their names."
+        )
+    ids = pc.unique(atoms["CUI"])
+    preference = sum(
+        weight * pc.equal(atoms[column], value).to_numpy()
+        for weight, column, value in ((4, "TS", "P"), (2, "STT", "PF"), (1, "ISPREF", "Y"))
+    )
+    order = np.argsort(-preference, kind="stable")
+    names = atoms["STR"].take(order[pc.index_in(ids, atoms["CUI"].take(order)).to_numpy()])
+    definitions = release.table("MRDEF", "CUI DEF")
+    return pa.table(
+        [
+            ids,
+            names,
+            _lists(ids, atoms["CUI"], atoms["STR"]),
+            definitions["DEF"].take(pc.index_in(ids, definitions["CUI"])).fill_null(""),
+            _lists(ids, pa.chunked_array(types["CUI"].chunks * 2, TEXT), pa.chunked_array(types["TUI"].chunks + types["STY"].chunks, TEXT)),
+        ],
+        schema=ENTITY_SCHEMA,
+    )
+
+
+def _triples(release: _Release, ids: pa.Array) -> pa.Table:
+    """A row of MRREL reads from right to left: CUI2 is the REL of CUI1. The hierarchy comes first, pointing up."""
+    ranks: list[list[pa.Table]] = [[], [], []]
+    for batch in release.batches("MRREL", "CUI1 REL CUI2 RELA"):
+        is_fact = pc.and_(pc.not_equal(batch["CUI1"], batch["CUI2"]), pc.invert(_among(batch["REL"], _NOT_FACTS)))
+        batch = release.keep(batch, is_fact, "MRREL rows of siblings, qualifiers or a concept with itself")
+        first, kind, second, label = batch.columns
+        narrower, broader = _among(kind, ["CHD", "RN"]), _among(kind, ["PAR", "RB"])
+        up = pa.repeat(pa.scalar("broader", TEXT), len(batch))
+        named = pc.if_else(pc.equal(label, ""), pc.if_else(narrower, up, kind), label)
+        for rank, mask, columns in (
+            (0, narrower, [second, named, first]),
+            (1, broader, [first, up, second]),
+            (2, pc.invert(pc.or_(narrower, broader)), [second, named, first]),
+        ):
+            ranks[rank].append(pa.table(columns, schema=TRIPLE_SCHEMA).filter(mask))
+
+    def pairs(table: pa.Table) -> np.ndarray:
+        head, tail = (pc.index_in(table[end], ids).fill_null(-1).to_numpy().astype(np.int64) for end in ("head", "tail"))
+        return np.where((head < 0) | (tail < 0), -1, head * len(ids) + tail)
+
+    tables = [pa.concat_tables([TRIPLE_SCHEMA.empty_table(), *rank]) for rank in ranks]
+    # The UMLS states each step of the hierarchy twice, once from each end.
+    tables[1] = tables[1].filter(~np.isin(pairs(tables[1]), pairs(tables[0])))
+    triples = pa.concat_tables(tables)
+    return release.keep(triples, pairs(triples) >= 0, "MRREL rows of concepts that were left out")
+
+
+def read_umls(path: Path, options: ReadOptions) -> Fragment:
+    folder = path.parent if path.is_file() else path / "META" if (path / "META").is_dir() else path
+    release = _Release(folder, options)
+    if not release.files("MRCONSO"):
+        raise FileNotFoundError(
+            f"{folder} has no MRCONSO.RRF, so it is not a UMLS META folder. For other graphs, name the files themselves."
+        )
+    entities = _entities(release)
+    triples = _triples(release, entities["id"].combine_chunks())
+    for name in _COLUMNS:
+        release.skipped[f"missing file ({name}.RRF)"] = not release.files(name)
+    version = re.search(r"20\d\dA[A-D]", str(folder.resolve()))
+    return Fragment(
+        entities,
+        triples,
+        source="UMLS Metathesaurus",
+        version=version[0] if version else None,
+        license="UMLS Metathesaurus License",
+        restricted=True,
+        skipped=dict(release.skipped),
+    )

@@ -1,0 +1,117 @@
+"""Open a stored pack, and hold it to what it records: the backbone that it was built for, and its graph's licence."""
+
+import json
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from huggingface_hub import HfApi
+from transformers.utils import cached_file
+
+from .families import embedding_size, family_of
+from .lexicon import Lexicon
+from .storage import check_format_version, map_arrays
+
+PACK_FILE = "knowledge_pack.json"
+HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
+
+
+class StoredPack(NamedTuple):
+    info: dict[str, Any]
+    lexicon: Lexicon
+    vectors: np.ndarray
+
+
+def pack_file(name: str | os.PathLike, file: str, **hub_options: Any) -> str:
+    if Path(name).is_file() or (str(name).startswith((".", os.sep)) and not Path(name).exists()):
+        raise FileNotFoundError(f"{name} is not a pack's folder. `knowledge-bert build` makes one from graph files.")
+    try:
+        return str(cached_file(name, file, **hub_options))
+    except (OSError, ValueError) as error:
+        raise FileNotFoundError(
+            f"{name} is neither a folder nor a reachable Hub repository that holds {file}. Check the name and the "
+            "network; `knowledge-bert build` makes a pack."
+        ) from error
+
+
+def open_pack(name: str | os.PathLike, **hub_options: Any) -> StoredPack:
+    path = pack_file(name, PACK_FILE, **hub_options)
+    try:
+        info = json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged ({error}). Download or build the pack again.") from error
+    check_format_version(info["format_version"], f"The pack {name}")
+    lexicon = Lexicon.open(pack_file(name, info["files"]["lexicon"], **hub_options))
+    arrays, description = map_arrays(pack_file(name, info["files"]["vectors"], **hub_options))
+    if {lexicon.fingerprint, description["fingerprint"]} != {info["fingerprint"]} or (
+        description["vectors"] != info["vectors"]
+    ):
+        raise ValueError(f"The files in {name} come from different packs. Download or build the pack again.")
+    return StoredPack(info, lexicon, arrays["vectors"])
+
+
+def describe_backbone(name: str | os.PathLike, config: Any) -> dict[str, Any]:
+    family_of(config)
+    return {
+        # A local path would mean nothing to others, and would publish the layout of the builder's disk.
+        "name": Path(name).resolve().name if Path(name).is_dir() else str(name),
+        "model_type": config.model_type,
+        "vocab_size": config.vocab_size,
+        "embedding_size": embedding_size(config),
+        "num_hidden_layers": config.num_hidden_layers,
+    }
+
+
+def resolve_pack(knowledge: Any, backbone: str | os.PathLike, config: Any, hub_options: dict[str, Any]) -> StoredPack:
+    """`knowledge` is a pack, a folder or a Hub id. Refuses one that was built for another backbone."""
+    if isinstance(knowledge, str | os.PathLike):
+        knowledge = open_pack(knowledge, **{k: v for k, v in hub_options.items() if k not in ("revision", "subfolder")})
+    built_for, given = dict(knowledge.info["backbone"]), describe_backbone(backbone, config)
+    built_name, given_name = built_for.pop("name"), given.pop("name")
+    if differences := [f"{key} {built_for[key]}, not {given[key]}" for key in given if built_for[key] != given[key]]:
+        raise ValueError(
+            f"This pack was built for the backbone {built_name} ({'; '.join(differences)}). Use that backbone, or "
+            f"build the pack again with --backbone {backbone}."
+        )
+    if knowledge.info["vectors_in_word_space"] and built_name.split("/")[-1] != given_name.split("/")[-1]:
+        warnings.warn(
+            f"This pack's vectors lie in the embedding space of {built_name}. Unless {given_name} was fine-tuned from "
+            f"that model, build the pack again with --backbone {backbone}.",
+            stacklevel=3,
+        )
+    return knowledge
+
+
+def check_may_publish(graph: dict[str, Any], repo_id: str, private: bool | None, token: Any, allowed: bool) -> None:
+    """Refuse to put a licensed graph's content into a public repository, unless the user has allowed it."""
+    if allowed or not graph.get("restricted"):
+        return
+    api = HfApi(token=token)
+    if "/" not in repo_id:
+        repo_id = f"{api.whoami()['name']}/{repo_id}"
+    # `private=True` does nothing to a repository that already exists.
+    if not (api.model_info(repo_id).private if api.repo_exists(repo_id) else private):
+        raise PermissionError(
+            f"The knowledge comes from {graph['source']}, whose licence restricts sharing, and {repo_id} would be "
+            "public. Push to a private repository or, if your licence permits this, pass allow_restricted=True "
+            "(--allow_restricted)."
+        )
+
+
+class GuardedPush:
+    """Puts the licence check before both of transformers' ways to upload."""
+
+    _graph_info: Callable[[], dict[str, Any]]
+
+    def push_to_hub(self, repo_id: str, *, allow_restricted: bool = False, **kwargs: Any) -> Any:
+        check_may_publish(self._graph_info(), repo_id, kwargs.get("private"), kwargs.get("token"), allow_restricted)
+        return super().push_to_hub(repo_id, **kwargs)  # type: ignore[misc]
+
+    def save_pretrained(self, save_directory: Any, *args: Any, allow_restricted: bool = False, **kwargs: Any) -> Any:
+        if kwargs.get("push_to_hub"):
+            repo_id = kwargs.get("repo_id", Path(save_directory).name)
+            check_may_publish(self._graph_info(), repo_id, kwargs.get("private"), kwargs.get("token"), allow_restricted)
+        return super().save_pretrained(save_directory, *args, **kwargs)  # type: ignore[misc]
