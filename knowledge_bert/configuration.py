@@ -30,6 +30,8 @@ class KnowledgeBertConfig(PreTrainedConfig):
         vectors_in_word_space: The vectors can stand in for word embeddings, so `dekcor` and `bertram` learn no
             projection.
         knowledge_dropout: Dropout on the entity vectors.
+        mention_dropout: With `residual`, the share of mentions whose words are hidden in training, so that the model
+            learns to rely on their vectors. Both dropouts are off by default if the backbone's own is set to 0.
         freeze_entity_table: Keep the table in half precision, out of the optimizer.
         add_pad_embedding: With `k2e`, add the `[PAD]` embedding wherever there is no knowledge, as the paper does.
         pooling: For sequence classification: the head of the backbone's family, or a linear layer on the tokens' mean.
@@ -47,7 +49,8 @@ class KnowledgeBertConfig(PreTrainedConfig):
     num_entities: int = 0
     knowledge_dim: int = 256
     vectors_in_word_space: bool = False
-    knowledge_dropout: float = 0.1
+    knowledge_dropout: float | None = None
+    mention_dropout: float | None = None
     freeze_entity_table: bool = True
     add_pad_embedding: bool = False
     pooling: Pooling = "backbone"
@@ -69,6 +72,12 @@ class KnowledgeBertConfig(PreTrainedConfig):
                 f"fusion={self.fusion!r} needs soft positions, and a {self.text_config.model_type} backbone ignores "
                 "position_ids. Choose another fusion or backbone."
             )
+        for name, usual in ("knowledge_dropout", 0.1), ("mention_dropout", 0.25):
+            if getattr(self, name) is None:
+                # The papers' fusions have neither.
+                setattr(self, name, usual if self.fusion == "residual" and self.backbone_dropout else 0.0)
+            if not 0 <= getattr(self, name) < 1:
+                raise ValueError(f"{name}={getattr(self, name)} is no share. Give a value from 0 to below 1.")
         if self.vectors_in_word_space and self.knowledge_dim != self.embedding_size:
             raise ValueError(
                 f"Vectors of width {self.knowledge_dim} cannot stand in for word embeddings of width "
@@ -79,6 +88,10 @@ class KnowledgeBertConfig(PreTrainedConfig):
     @property
     def embedding_size(self) -> int:
         return embedding_size(self.text_config)
+
+    @property
+    def backbone_dropout(self) -> float:
+        return getattr(self.text_config, "hidden_dropout_prob", getattr(self.text_config, "dropout", 0.1))
 
     @property
     def hidden_size(self) -> int:

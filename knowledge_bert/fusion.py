@@ -83,6 +83,7 @@ class Fusion(nn.Module):
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.config = config
+        self.dropout = nn.Dropout(config.knowledge_dropout)
 
     @classmethod
     def rewrite(cls, mention: list[Token], row: int, materials: Materials) -> Rewrite:
@@ -111,6 +112,8 @@ class Residual(Fusion):
     """Add the entity's vector to each token of its mention, before the first layer and after the last."""
 
     ids_are = "entities"
+    # Hidden states are far longer than word embeddings. The gain lets one learning rate suit both projections.
+    _OUTPUT_GAIN = 10.0
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)
@@ -126,10 +129,15 @@ class Residual(Fusion):
         init.zeros_(self.output_projection.weight)
 
     def forward(self, words: Tensor, knowledge: Tensor, word_embeddings: nn.Module) -> Tensor:
-        return words + self.projection(knowledge)
+        if self.training and self.config.mention_dropout:
+            # A mention is a run of tokens with one vector, and is hidden whole.
+            mention = (knowledge != knowledge.roll(1, 1)).any(-1).cumsum(1) % words.shape[1]
+            hidden = torch.rand(mention.shape, device=words.device).gather(1, mention) < self.config.mention_dropout
+            words = words * ~(hidden & (knowledge != 0).any(-1))[..., None]
+        return words + self.projection(self.dropout(knowledge))
 
     def finish(self, hidden_states: Tensor, knowledge: Tensor) -> Tensor:
-        return hidden_states + self.output_projection(knowledge)
+        return hidden_states + self.output_projection(self.dropout(knowledge) * self._OUTPUT_GAIN)
 
 
 class _EntityTokens(Fusion):
@@ -148,7 +156,7 @@ class _EntityTokens(Fusion):
         )
 
     def forward(self, words: Tensor, knowledge: Tensor, word_embeddings: nn.Module) -> Tensor:
-        return torch.where((knowledge != 0).any(-1, keepdim=True), self.projection(knowledge), words)
+        return torch.where((knowledge != 0).any(-1, keepdim=True), self.projection(self.dropout(knowledge)), words)
 
 
 class Dekcor(_EntityTokens):

@@ -147,7 +147,7 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
             if self.entity_table is None:
                 return ids
             embeds = self.entity_table(ids)
-        return functional.dropout(embeds.to(words.dtype), config.knowledge_dropout, self.training)
+        return embeds.to(words.dtype)
 
     def _visibility_mask(self, positions: Tensor, visible: Tensor, dtype: torch.dtype) -> Tensor | dict[str, Tensor]:
         def additive(allowed: Tensor) -> Tensor:
@@ -207,7 +207,7 @@ class KnowledgeBertForSequenceClassification(_ModelWithHead):
     def _own_head(self, config: KnowledgeBertConfig) -> dict[str, nn.Module] | None:
         if config.pooling != "mean":
             return None
-        return {"dropout": nn.Dropout(0.1), "classifier": nn.Linear(config.hidden_size, config.num_labels)}
+        return {"dropout": nn.Dropout(config.backbone_dropout), "classifier": nn.Linear(config.hidden_size, config.num_labels)}
 
     @can_return_tuple
     def forward(

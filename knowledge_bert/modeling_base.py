@@ -52,6 +52,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
     _supports_sdpa = True
     accepts_loss_kwargs = False  # the losses are means, so the Trainer must not scale them as sums
     _stock_class: ClassVar[Any] = AutoModel
+    untrained_modules: tuple[str, ...] = ()  # the head's modules that `from_backbone` found no weights for
 
     @classmethod
     def from_backbone(
@@ -108,6 +109,10 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         )
         model = cls._from_config(config, dtype=stock.dtype)
         model._take_weights(stock)
+        fresh = {key.split(".")[0] for key in (*missing, *(key for key, *_ in report["mismatched_keys"]))}
+        if config.pooling == "mean":
+            fresh.add("classifier")
+        model.untrained_modules = tuple(f"head.{name}." for name in sorted(fresh - {stock.base_model_prefix}))
         if knowledge is not None and uses_vectors:
             model.base_model.entity_table.weight.data.copy_(torch.from_numpy(knowledge.vectors.copy()))
         return model.eval()

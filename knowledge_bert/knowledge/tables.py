@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import re
+import sys
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -16,6 +17,7 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+STANDARD_INPUT = "-"
 MAX_ROW_LENGTH = 20_000_000
 DELIMITED_SUFFIXES = (".tsv", ".csv", ".txt", ".spo")
 TABLE_SUFFIXES = (*DELIMITED_SUFFIXES, ".jsonl", ".ndjson", ".json", ".parquet")
@@ -54,11 +56,12 @@ def check_exists(path: str | os.PathLike) -> None:
 @contextmanager
 def open_file(path: str | os.PathLike, encoding: str | None = None) -> Iterator[IO[Any]]:
     """Open a file, gzipped or not: as text, or as bytes if there is no `encoding`."""
-    check_exists(path)
+    if path != STANDARD_INPUT:
+        check_exists(path)
     opener: Any = gzip.open if str(path).lower().endswith(".gz") else open
     codec = "utf-8-sig" if encoding in ("utf-8", "utf8", "UTF-8") else encoding
     try:
-        with opener(path, "rt" if codec else "rb", encoding=codec) as file:
+        with opener(sys.stdin.fileno() if path == STANDARD_INPUT else path, "rt" if codec else "rb", encoding=codec) as file:
             yield file
     except UnicodeError as error:
         raise ValueError(

@@ -1,0 +1,117 @@
+"""A model card, written from what a run did and measured."""
+
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import EvalResult, ModelCardData
+
+from ..knowledge.cards import as_text, markdown_table, pack_facts
+from .arguments import Arguments
+from .coverage import describe_coverage
+from .output import load_json
+from .reports import results_table
+from .splits import Splits
+from .tasks import Task
+
+_SPLITS = {"train": "training", "eval": "validation", "test": "test"}
+
+
+def _is_hub_id(name: str | None) -> bool:
+    return bool(name) and not Path(name or "").exists()
+
+
+def _usage(task: Task, has_pairs: bool, model: str) -> str:
+    """The card's own example text: the user's data may be private."""
+    text = '"Aspirin lowers the risk of stroke."'
+    question = '"What lowers the risk of stroke?"'
+    calls = {
+        "question-answering": f"question={question}, context={text}",
+        "text-classification": f'{{"text": {question}, "text_pair": {text}}}' if has_pairs else text,
+        "token-classification": f'{text}, aggregation_strategy="first"',
+    }
+    # Backticks in a name could end the code block.
+    name = repr(model).replace("`", r"\x60")
+    return f'from transformers import pipeline\n\npipe = pipeline("{task.name}", model={name}, trust_remote_code=True)\nprint(pipe({calls[task.name]}))'
+
+
+def model_card(
+    arguments: Arguments, task: Task, splits: Splits, report: dict[str, Any], results: dict[str, float], repo_id: str | None
+) -> str:
+    flags, data, training, config = arguments.model, arguments.data, arguments.training, task.config
+    name = repo_id or Path(training.output_dir).resolve().name
+    files = {"train": data.train_file or [None], "eval": [data.validation_file], "test": [data.test_file]}
+
+    def data_name(split: str) -> str:
+        named = [Path(each).name for each in files[split] if each] or [Path(each).name for each in data.train_file]
+        return ", ".join(named) or (data.dataset_name or "" if _is_hub_id(data.dataset_name) else Path(data.dataset_name or "").name)
+
+    scores = [(*key.split("_", 1), value) for key, value in results.items() if not key.endswith("_samples")]
+    from_hub = _is_hub_id(data.dataset_name) and not data.train_file
+    base_model = flags.model_name_or_path or ""
+    metadata = ModelCardData(
+        library_name="transformers",
+        pipeline_tag=task.name,
+        base_model=base_model if _is_hub_id(base_model) else None,
+        datasets=[data.dataset_name or ""] if from_hub else None,
+        tags=["knowledge-bert", "custom_code"],
+        model_name=name,
+        eval_results=[
+            EvalResult(task.name, data.dataset_name or "" if from_hub else "local-file", data_name(split), metric, value, dataset_split=_SPLITS[split])
+            for split, metric, value in scores
+            if not metric.startswith("majority")
+        ] or None,
+    )
+    facts: list[tuple[str, object]] = [
+        ("Backbone", base_model if _is_hub_id(base_model) else Path(base_model).resolve().name),
+        ("Fusion", config.fusion),
+        *(pack_facts(config.pack) if config.pack and config.fusion != "none" else []),
+        *((f"{_SPLITS[split].capitalize()} data", f"{data_name(split)}: {count:,} examples") for split, count in report["examples"].items()),
+        *((f"Link coverage, {_SPLITS[split]}", describe_coverage(each)) for split, each in report["coverage"].items() if each),
+    ]
+    if training.do_train:
+        length = f"{training.max_steps} steps" if training.max_steps > 0 else f"{training.num_train_epochs:g} epochs"
+        batch = training.train_batch_size * training.gradient_accumulation_steps * training.world_size
+        rates = f"learning rate {training.learning_rate:g} ({flags.new_learning_rate:g} for new parameters)"
+        facts.append(("Training", f"{length}, batch {batch}, {rates}, seed {training.seed}" + f", LoRA rank {flags.lora_rank}" * bool(flags.lora_rank)))
+    else:
+        facts.append(("Training", "none: the model was only evaluated"))
+
+    measured = "No validation or test data was given, so nothing was measured."
+    if scores:
+        measured = markdown_table(["Data", "Metric", "Value"], [(_SPLITS[split], metric, f"{value:.4g}") for split, metric, value in scores])
+    ablation = "This run does not show that the graph helped. `knowledge-bert ablate` compares it with its controls."
+    if flags.ablation_dir:
+        stored = load_json(Path(flags.ablation_dir, "ablation.json"))
+        ablation = f"{results_table(stored)}\n\n{as_text(stored['summary'])}"
+    notes = [f"- In the {_SPLITS[split]} data: {count:,} {as_text(what)}.\n" for split, each in report["notes"].items() for what, count in each.items()]
+    return f"""---
+{metadata.to_yaml()}
+---
+
+# {as_text(name)}
+
+A model for {task.name.replace("-", " ")}, made with `knowledge_bert`. It carries its own code, lexicon and entity
+vectors, and needs only torch and transformers.
+
+```python
+{_usage(task, splits.labelled[0].text_pair is not None, name)}
+```
+
+## How it was made
+
+{markdown_table(["", ""], facts)}
+
+## Results
+
+{measured}
+
+## Did the graph help?
+
+{ablation}
+
+## Limits
+
+- The results are those of one run, on data like the training data.
+- Entities are found by their names, not by their context: a word with two meanings always gets the same entity.
+- The graph's licence applies to the lexicon and the vectors, and the backbone's to the weights.
+{"".join(notes)}"""

@@ -1,0 +1,132 @@
+"""A run's output folder: whose results it holds, and where an interrupted run picks up."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ..provenance import PACK_FILE
+from .arguments import PATH_FLAGS, Arguments
+
+UNFINISHED = "unfinished_run.json"
+_CHECKPOINT = re.compile(r"checkpoint-(\d+)")
+_WRITTEN_BY_RUNS = re.compile(
+    r"checkpoint-\d+|fold-\d+|epochs|pack|adapter|model.*\.safetensors.*|lexicon\.safetensors"
+    r"|(eval|test|train|fold)_(results|predictions)\.jsonl?|run_report\.json"
+)
+# These change how a run is shown, stored or hosted, and not what it computes.
+_INCIDENTAL = re.compile(
+    r"output_dir|overwrite_output_dir|resume_from_checkpoint|local_rank|run_name|disable_tqdm|report_to|push_to_hub"
+    r"|allow_restricted|show_predictions|ablation_dir|definition_cache|(hub|log|logging|save|dataloader)_.*"
+)
+
+
+def write_json(path: Path, content: Any) -> None:
+    """The file is whole or absent, whenever the process is killed."""
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    partial.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    partial.replace(path)
+
+
+def write_lines(path: Path, rows: Iterable[Any]) -> None:
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
+
+
+def load_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def load_lines(path: Path) -> list[Any]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def _identify(value: Any) -> Any:
+    """A file stands for its content, so that a changed file is a changed setting and a moved one is not."""
+    if isinstance(value, list):
+        return [_identify(each) for each in value]
+    if not isinstance(value, str) or not os.path.exists(value):
+        return value
+    path = Path(value)
+    files = [path] if path.is_file() else [path / PACK_FILE] if (path / PACK_FILE).exists() else sorted(path.glob("*.*"))
+    hasher = hashlib.sha256()
+    for each in filter(Path.is_file, files):
+        with each.open("rb") as file:
+            hasher.update(hashlib.file_digest(file, "sha256").digest())
+    return f"content {hasher.hexdigest()[:16]}"
+
+
+def settings_of(arguments: Arguments) -> dict[str, Any]:
+    """All that decides a run's results."""
+    own = {**asdict(arguments.model), **asdict(arguments.data), **asdict(arguments.pack)}
+    settings = {**arguments.training.to_dict(), **{key: _identify(value) if key in PATH_FLAGS else value for key, value in own.items()}}
+    return json.loads(json.dumps({key: value for key, value in settings.items() if not _INCIDENTAL.fullmatch(key)}, default=str))
+
+
+def differences(stored: dict[str, Any], current: dict[str, Any]) -> str:
+    changed = [key for key in current if key in stored and stored[key] != current[key]]
+    return "; ".join(f"--{key} was {stored[key]} and is now {current[key]}" for key in changed[:5])
+
+
+def refuse_if_taken(folder: Path, overwrite: bool, is_ours: Any = lambda path: False) -> None:
+    if folder.is_file():
+        raise FileExistsError(f"{folder} is a file. Give a folder as --output_dir.")
+    if not overwrite and folder.exists() and not all(map(is_ours, folder.iterdir())):
+        raise FileExistsError(f"{folder} already holds files. Choose another --output_dir, or add --overwrite_output_dir.")
+
+
+def check_folder(folder: Path, settings: dict[str, Any], arguments: Arguments) -> None:
+    """Refuse a folder that holds anything but this same run, unfinished."""
+    overwrite = arguments.model.overwrite_output_dir
+    inputs = [arguments.model.model_name_or_path or "", *arguments.model.knowledge]
+    if overwrite and any(Path(name).resolve().is_relative_to(folder.resolve()) for name in inputs if os.path.isdir(name)):
+        raise ValueError(f"{folder} holds this run's own model or pack, which overwriting would delete. Choose another.")
+    if overwrite or arguments.training.resume_from_checkpoint:
+        return
+    if not (folder / UNFINISHED).exists():
+        refuse_if_taken(folder, overwrite, lambda path: path.suffix == ".partial")
+    elif changed := differences(load_json(folder / UNFINISHED), settings):
+        raise FileExistsError(
+            f"{folder} holds an unfinished run with other settings ({changed}). Repeat its command to resume it, choose "
+            "another --output_dir, or add --overwrite_output_dir."
+        )
+
+
+def begin_run(folder: Path, settings: dict[str, Any], arguments: Arguments) -> None:
+    """Mark the folder as this run's. Overwriting removes only what runs write."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if arguments.model.overwrite_output_dir and not arguments.training.resume_from_checkpoint:
+        remove(path for path in folder.iterdir() if _WRITTEN_BY_RUNS.fullmatch(path.name))
+    write_json(folder / UNFINISHED, settings)
+
+
+def remove(paths: Iterable[Path]) -> None:
+    for path in list(paths):
+        if path.is_dir():
+            (path / "trainer_state.json").unlink(missing_ok=True)  # so that a half-removed checkpoint is never resumed
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    """The newest first."""
+    found = [(int(match[1]), path) for path in folder.iterdir() if (match := _CHECKPOINT.fullmatch(path.name))]
+    return [path for _, path in sorted(found, reverse=True)]
+
+
+def last_whole_checkpoint(folder: Path, ranks: int) -> str | None:
+    """The Trainer writes its state after the weights and the optimizer, and each rank writes its own random state."""
+    for path in checkpoints(folder):
+        try:
+            load_json(path / "trainer_state.json")
+        except (OSError, ValueError):
+            continue
+        if sum(map(zipfile.is_zipfile, path.glob("rng_state*.pth"))) >= ranks:
+            return str(path)
+    return None

@@ -1,0 +1,97 @@
+"""Load a run's training, validation and test examples, and cut folds."""
+
+import random
+from collections import defaultdict
+from dataclasses import asdict
+from typing import NamedTuple
+
+from ..knowledge.tables import read_json
+from .arguments import Arguments, DataArguments
+from .examples import Example, Source
+from .tasks import TASKS
+
+_SPLIT_NAMES = {"train": ["train"], "eval": ["validation", "dev", "valid"], "test": ["test"]}
+# What a checkpoint remembers of how its data was read.
+_REMEMBERED = (
+    "task", "text_column", "text_pair_column", "label_column", "problem_type", "max_seq_length", "doc_stride",
+    "max_windows", "max_negative_windows", "max_answer_length", "allow_no_answer",
+)  # fmt: skip
+
+
+class Splits(NamedTuple):
+    """`labelled` is all of the training data, whatever part of it is used: the labels are taken from it."""
+
+    train: list[Example]
+    eval: list[Example]
+    test: list[Example]
+    labelled: list[Example]
+
+
+def task_settings(data: DataArguments) -> dict:
+    return {name: value for name in _REMEMBERED if (value := getattr(data, name)) is not None}
+
+
+def read_examples(task: str, source: Source) -> list[Example]:
+    if not (examples := TASKS[task].read(source)):
+        raise ValueError(f"{source.name} has no examples. Give a file with rows below its header.")
+    return examples
+
+
+def _sources(arguments: Arguments) -> dict[str, list[Source]]:
+    data = arguments.data
+    settings = {key: value for key, value in asdict(data).items() if value is not None} | {"encoding": arguments.pack.encoding}
+    files = {"train": data.train_file, "eval": [data.validation_file], "test": [data.test_file]}
+    sources = {split: [Source(name, settings) for name in names if name] for split, names in files.items()}
+    if data.dataset_name and not data.train_file:
+        from datasets import load_dataset
+
+        dataset = load_dataset(data.dataset_name, data.dataset_config_name)
+        for split, names in _SPLIT_NAMES.items():
+            # Test splits on the Hub often hide their labels, so they are scored only on request.
+            if not sources[split] and (split != "test" or arguments.training.do_predict):
+                sources[split] = [Source(f"{data.dataset_name} ({name})", settings, dataset[name]) for name in names if name in dataset][:1]
+    return sources
+
+
+def load_splits(arguments: Arguments) -> Splits:
+    data = arguments.data
+    train, validation, test = (
+        [example for source in sources for example in read_examples(data.task or "", source)]
+        for sources in _sources(arguments).values()
+    )
+    if not train and (arguments.training.do_train or data.num_folds or not (validation or test)):
+        raise ValueError(
+            "There is no training data. Give --train_file or --dataset_name; or, to score a model as it is, give "
+            "--validation_file with --do_train false."
+        )
+    labelled = train or validation or test
+    if data.test_ids:
+        ids = set(map(str, read_json(data.test_ids, arguments.pack.encoding) or ()))
+        if not ids or (absent := ids - {example.id for example in train}):
+            raise ValueError(f"{data.test_ids} must list ids of the training data, which has no {min(absent) if ids else 'such id'}.")
+        train, test = [each for each in train if each.id not in ids], [each for each in train if each.id in ids]
+    if data.num_folds is not None:
+        if validation:
+            raise ValueError("--num_folds cuts its validation sets from the training data. Remove the validation data.")
+        train, validation = cut_fold(train, data.num_folds, data.fold or 0, by_article=data.group_by == "article")
+    elif data.fold is not None or data.select_epoch:
+        raise ValueError("--fold and --select_epoch need --num_folds.")
+    limit = data.max_eval_samples
+    return Splits(train[: data.max_train_samples], validation[:limit], test[:limit], labelled)
+
+
+def cut_fold(examples: list[Example], folds: int, fold: int, by_article: bool) -> tuple[list[Example], list[Example]]:
+    """Folds of like size and like labels. They do not depend on the seed, so that runs can be compared in pairs."""
+    groups = defaultdict(list)
+    for index, example in enumerate(examples):
+        groups[example.group if by_article else str(index)].append(index)
+    if not 2 <= folds <= len(groups) or not 0 <= fold < folds:
+        raise ValueError(f"The data has {len(groups)} groups. Give --num_folds from 2 to that, and --fold from 0 to one less.")
+    members = list(groups.values())
+    random.Random(0).shuffle(members)
+    members.sort(key=lambda group: (-len(group), label if isinstance(label := examples[group[0]].label, str) else ""))
+    dealt: list[list[int]] = [[] for _ in range(folds)]
+    for group in members:
+        min(dealt, key=len).extend(group)
+    held = set(dealt[fold])
+    return [each for i, each in enumerate(examples) if i not in held], [each for i, each in enumerate(examples) if i in held]

@@ -1,0 +1,65 @@
+"""Read examples for text classification: tables, and PubMedQA as its authors and the Hub publish it."""
+
+import re
+from typing import Any
+
+from ...knowledge.tables import numbered, read_json, read_table, suffix_of, table_of_records
+from ..examples import Example, Source, structured, text_in
+
+_TEXTS = ("text", "sentence", "text_a", "sentence1", "text1", "premise", "question1", "question", "review", "content")
+_PAIRS = ("text_pair", "text_b", "sentence2", "text2", "hypothesis", "question2", "contexts", "context")
+_LABELS = ("label", "labels", "final_decision", "class", "category", "target")
+
+
+def label_name(value: Any) -> str:
+    """1, 1.0 and " 1" are one label. "007" stays as it is."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(str(value).split()))
+
+
+def _guess_columns(rows: list[list[str]], needs_labels: bool) -> list[str] | None:
+    """Without a header: one or two texts, and at either end a column of short labels that repeat."""
+    width = max(len(row) for row in rows)
+    if width == 1 and not needs_labels:
+        return ["text"]
+
+    def holds_labels(index: int) -> bool:
+        values = [row[index].casefold() for row in rows if len(row) == width]
+        return values.count(values[0]) > 1 and max(map(len, values)) <= 40 and 2 * len(set(values)) <= len(values) + 1
+
+    texts = ["text", "text_pair"][: width - 1]
+    if width not in (2, 3) or any(row[0].isdigit() for row in rows) and holds_labels(-1):  # the first may be an id
+        return None
+    return [*texts, "label"] if holds_labels(-1) else ["label", *texts] if holds_labels(0) else None
+
+
+def read_texts(source: Source) -> list[Example]:
+    is_json = source.dataset is None and suffix_of(source.name) == ".json"
+    document = read_json(source.name, source.encoding) if is_json else None
+    if source.dataset is not None:
+        table = source.dataset_table()
+    elif isinstance(document, dict) and all(isinstance(row, dict) for row in document.values()):
+        table = table_of_records(source.name, numbered(source.name, ({**row, "id": key} for key, row in document.items())))
+    else:
+        known = source.known_columns(_TEXTS, _PAIRS, _LABELS)
+        table = read_table(source.name, known, lambda rows: _guess_columns(rows, source.needs_labels), source.encoding)
+    text = source.column(table, "text_column", _TEXTS, required=True)
+    pair = source.column(table, "text_pair_column", [name for name in _PAIRS if name != text], required=False)
+    label = source.column(table, "label_column", _LABELS, required=source.needs_labels)
+    several = source.settings.get("problem_type") == "multi_label_classification"
+
+    examples = []
+    for number, (place, row) in enumerate(table.rows):
+        if pair and isinstance(passages := row.get(pair), dict | list):
+            row[pair] = " ".join(passages.get("contexts", []) if isinstance(passages, dict) else passages)
+        value = row.get(label or "")
+        if several and isinstance(value, str):
+            value = structured(value, place, label or "") if value.startswith("[") else value.split("|")
+        if isinstance(value, list):
+            value = [name for name in map(label_name, value) if name]
+        elif value is not None:
+            value = label_name(value) or None
+        if value is None and source.needs_labels:
+            raise ValueError(f"{place} has no label in the column {label!r}. Fill it in, or remove the row.")
+        texts = text_in(row, text, place), text_in(row, pair, place) if pair else None
+        examples.append(source.example(table, place, row, number, *texts, value))
+    return examples
