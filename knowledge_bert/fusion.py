@@ -4,14 +4,12 @@ The tokenizer's half, `rewrite`, says what stands in place of a mention's tokens
 The model's half, `forward`, turns word embeddings and knowledge into the backbone's input.
 """
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor, nn
-from transformers import initialization as init
 
 from .encoding import Token
 from .lexicon import Lexicon
@@ -67,7 +65,10 @@ class Rewrite(NamedTuple):
 
 def knowledge_signature(fusion: str, fingerprint: str | None) -> int:
     """A positive number that a tokenizer sends with its output, so that a model can tell that the two agree."""
-    return zlib.crc32(f"{fusion} {fingerprint if fusion != 'none' else None}".encode()) % 999_999 + 1
+    signature = 0  # in plain arithmetic, which torch.compile can fold
+    for character in fusion if fusion == "none" else f"{fusion} {fingerprint}":
+        signature = (signature * 131 + ord(character)) % 999_983
+    return signature + 1
 
 
 class Fusion(nn.Module):
@@ -93,9 +94,6 @@ class Fusion(nn.Module):
     def outside_mentions(cls, token: Token, options: LayoutOptions) -> Token:
         return token
 
-    def reset_parameters(self) -> None:
-        pass
-
     def forward(self, words: Tensor, knowledge: Tensor, word_embeddings: nn.Module) -> Tensor:
         """`knowledge` is vectors where `ids_are` entities, and otherwise the `knowledge_ids`."""
         return words
@@ -108,25 +106,25 @@ class Fusion(nn.Module):
         return None
 
 
+class SilentProjection(nn.Linear):
+    """Starts at zero, so that an untrained model is its backbone."""
+
+
 class Residual(Fusion):
     """Add the entity's vector to each token of its mention, before the first layer and after the last."""
 
     ids_are = "entities"
     # Hidden states are far longer than word embeddings. The gain lets one learning rate suit both projections.
-    _OUTPUT_GAIN = 10.0
+    _OUTPUT_GAIN = 5.0
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)
-        self.projection = nn.Linear(config.knowledge_dim, config.embedding_size, bias=False)
-        self.output_projection = nn.Linear(config.knowledge_dim, config.text_config.hidden_size, bias=False)
+        self.projection = SilentProjection(config.knowledge_dim, config.embedding_size, bias=False)
+        self.output_projection = SilentProjection(config.knowledge_dim, config.text_config.hidden_size, bias=False)
 
     @classmethod
     def rewrite(cls, mention: list[Token], row: int, materials: Materials) -> Rewrite:
         return Rewrite([token._replace(knowledge=row) for token in mention])
-
-    def reset_parameters(self) -> None:
-        init.zeros_(self.projection.weight)
-        init.zeros_(self.output_projection.weight)
 
     def forward(self, words: Tensor, knowledge: Tensor, word_embeddings: nn.Module) -> Tensor:
         if self.training and self.config.mention_dropout:

@@ -10,7 +10,7 @@ from transformers import initialization as init
 
 from .configuration import KnowledgeBertConfig
 from .families import family_of
-from .fusion import FUSIONS, Fusion, check_choice
+from .fusion import FUSIONS, SilentProjection, check_choice
 from .provenance import HUB_OPTIONS, GuardedPush, resolve_pack
 
 _LABEL_OPTIONS = ("num_labels", "id2label", "label2id", "problem_type")
@@ -125,7 +125,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         wants_report = kwargs.pop("output_loading_info", False)
-        model, report = super().from_pretrained(*args, output_loading_info=True, **kwargs)
+        model, report = super().from_pretrained(*args, output_loading_info=True, **{"use_safetensors": True, **kwargs})
         # transformers would fill a missing table with zeros and carry on.
         if lost := sorted(key for key in report["missing_keys"] if "entity_table" in key or "fusion." in key):
             raise ValueError(
@@ -136,9 +136,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
-        if isinstance(module, Fusion):
-            module.reset_parameters()
-        elif isinstance(module, EntityTable):
+        if isinstance(module, EntityTable | SilentProjection):
             init.zeros_(module.weight)
         else:
             super()._init_weights(module)

@@ -15,7 +15,7 @@ doc_stride: 128
 max_windows: 0
 max_negative_windows: 4
 learning_rate: 2e-5
-new_learning_rate: 2e-5
+head_learning_rate: 2e-5
 num_train_epochs: 1
 per_device_train_batch_size: 40
 freeze_word_embeddings: false

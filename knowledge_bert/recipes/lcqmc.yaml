@@ -9,7 +9,7 @@ hownet_filter: true
 max_seq_length: 256
 pooling: backbone
 learning_rate: 2e-5
-new_learning_rate: 2e-5
+head_learning_rate: 2e-5
 weight_decay: 0.01
 warmup_steps: 0.1
 num_train_epochs: 5

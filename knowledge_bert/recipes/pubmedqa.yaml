@@ -15,7 +15,7 @@ select_epoch: true
 max_seq_length: 512
 pooling: backbone
 learning_rate: 1e-5
-new_learning_rate: 1e-5
+head_learning_rate: 1e-5
 num_train_epochs: 10
 per_device_train_batch_size: 32
 freeze_word_embeddings: false

@@ -6,5 +6,6 @@ graph_source: the quick start's made-up sample of drugs and their classes
 graph_license: Apache-2.0
 train_file: sample/train.csv
 validation_file: sample/validation.csv
+num_train_epochs: 6
 output_dir: runs/quickstart
 show_predictions: 3

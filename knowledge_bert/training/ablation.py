@@ -31,7 +31,7 @@ _SETTINGS_FILE = "ablation_settings.json"
 _PACK_FLAGS = {field.name for field in fields(PackArguments)} | {"knowledge"}
 # Without knowledge these change nothing, so one `none` control serves all of their values.
 _KNOWLEDGE_FLAGS = _PACK_FLAGS | {field.name for field in fields(LayoutOptions)} | {
-    "add_pad_embedding", "knowledge_dropout", "mention_dropout", "freeze_entity_table",
+    "add_pad_embedding", "knowledge_dropout", "mention_dropout", "freeze_entity_table", "fusion_learning_rate",
 }  # fmt: skip
 
 

@@ -22,8 +22,6 @@ PATH_FLAGS = (
 # Where this project's defaults for few labelled rows differ from those of `TrainingArguments`.
 _TRAINING_DEFAULTS = {
     "do_train": True,
-    "learning_rate": 1e-4,
-    "num_train_epochs": 6,
     "per_device_train_batch_size": 16,
     "per_device_eval_batch_size": 32,
     "warmup_steps": 0.1,
@@ -124,7 +122,8 @@ class ModelArguments:
     mention_dropout: float | None = flag(None, "residual: the share of mentions whose words are hidden in training.")
     freeze_entity_table: bool | None = flag(None, "false trains the entity vectors too.")
     pooling: str | None = flag(None, "By default, mean unless the backbone has a trained head.", choices=["backbone", "mean"])
-    new_learning_rate: float = flag(2e-3, "The learning rate of a new head and of the fusion.")
+    head_learning_rate: float = flag(1e-2, "The learning rate of a head that starts untrained.")
+    fusion_learning_rate: float = flag(2e-3, "The learning rate of the fusion's projections, and of LoRA adapters.")
     freeze_word_embeddings: bool = flag(True, "Keep the backbone's word embeddings as they are.")
     lora_rank: int = flag(0, "Train LoRA adapters of this rank in place of the backbone.")
     overwrite_output_dir: bool = flag(False, "Replace the results in output_dir.")
@@ -146,6 +145,10 @@ class Arguments(NamedTuple):
     pack: PackArguments
     training: TrainingArguments
     argv: list[str]
+
+    def gives(self, prefix: str) -> bool:
+        """Whether the user set a flag whose name begins so."""
+        return any(each.replace("-", "_").startswith(f"__{prefix}") for each in self.argv)
 
 
 def training_parser(prog: str = "knowledge-bert train") -> Parser:

@@ -12,6 +12,7 @@ from .output import load_json
 from .reports import results_table
 from .splits import Splits
 from .tasks import Task
+from .trainer import global_batch_size
 
 _SPLITS = {"train": "training", "eval": "validation", "test": "test"}
 
@@ -70,8 +71,8 @@ def model_card(
     ]
     if training.do_train:
         length = f"{training.max_steps} steps" if training.max_steps > 0 else f"{training.num_train_epochs:g} epochs"
-        batch = training.train_batch_size * training.gradient_accumulation_steps * training.world_size
-        rates = f"learning rate {training.learning_rate:g} ({flags.new_learning_rate:g} for new parameters)"
+        batch = global_batch_size(training)
+        rates = f"learning rate {training.learning_rate:g} (a new head {flags.head_learning_rate:g}, the fusion {flags.fusion_learning_rate:g})"
         facts.append(("Training", f"{length}, batch {batch}, {rates}, seed {training.seed}" + f", LoRA rank {flags.lora_rank}" * bool(flags.lora_rank)))
     else:
         facts.append(("Training", "none: the model was only evaluated"))

@@ -1,5 +1,6 @@
 """Open a saved checkpoint, in PyTorch or ONNX, to evaluate, predict, edit or export."""
 
+import json
 import shutil
 import tempfile
 import warnings
@@ -36,7 +37,10 @@ class Checkpoint(NamedTuple):
                 "`knowledge-bert train` with --do_train false --fusion none."
             )
         config.task_settings = {**(config.task_settings or {}), **settings}
-        tokenizer = KnowledgeBertTokenizer.from_pretrained(name)
+        try:
+            tokenizer = KnowledgeBertTokenizer.from_pretrained(name)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"A tokenizer file in {name} is damaged ({error}). Download it again.") from error
         if knowledge_signature(tokenizer.layout_options.fusion, tokenizer.fingerprint) != config.knowledge_signature:
             raise ValueError(f"The tokenizer and the model in {name} come from different packs or fusions. Download it again.")
         return cls(name, tasks[0](tokenizer, config))

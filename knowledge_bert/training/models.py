@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from torch import nn
 from transformers import AutoConfig
 
 from ..auto import KnowledgeBertConfig, KnowledgeBertTokenizer
@@ -54,23 +55,28 @@ def make_model(arguments: Arguments, start: Any, pack: KnowledgePack | None, spl
     return KnowledgeBertTokenizer.from_pretrained(name, **layout), model
 
 
-def prepare_for_training(model: Any, arguments: Arguments) -> tuple[Any, list[Any]]:
-    """Freeze what stays, and add any adapters. Returns the model and its parameters that start untrained."""
-    flags, new_modules = arguments.model, ("model.fusion.", *model.untrained_modules)
+def prepare_for_training(model: Any, arguments: Arguments) -> tuple[Any, dict[Any, float]]:
+    """Freeze what stays, and add any adapters. Returns the model, and the learning rates of its new parameters."""
+    flags = arguments.model
+    rates = {
+        **dict.fromkeys(model.untrained_modules, flags.head_learning_rate),
+        **dict.fromkeys(["model.fusion.", ".lora_"], flags.fusion_learning_rate),
+    }
     if flags.freeze_word_embeddings:
         model.get_input_embeddings().requires_grad_(False)
-    if not flags.lora_rank:
-        return model, [parameter for name, parameter in model.named_parameters() if name.startswith(new_modules)]
+    if flags.lora_rank:
+        model = _with_adapters(model, flags.lora_rank)
+    return model, {parameter: rates[part] for name, parameter in model.named_parameters() for part in rates if part in name}
 
+
+def _with_adapters(model: Any, rank: int) -> Any:
     peft = require_extra("peft", "lora", "--lora_rank")
     layers = [name for name, module in model.named_modules() if list(module.parameters(recurse=False))]
     in_backbone = [name for name in layers if name.startswith("model.backbone.") and ".pooler." not in name]
     config = peft.LoraConfig(
-        r=flags.lora_rank,
-        lora_alpha=2 * flags.lora_rank,
-        target_modules=[name for name in in_backbone if type(model.get_submodule(name)).__name__ == "Linear"],
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules=[name for name in in_backbone if isinstance(model.get_submodule(name), nn.Linear)],
         modules_to_save=[name for name in layers if name not in in_backbone],
     )
-    model = peft.get_peft_model(model, config)
-    names = tuple(f"base_model.model.{name}" for name in new_modules)
-    return model, [parameter for name, parameter in model.named_parameters() if name.startswith(names) or "lora_" in name]
+    return peft.get_peft_model(model, config)

@@ -24,7 +24,7 @@ from .publishing import push_folder
 from .scoring import report_notes, score_split, show_predictions
 from .splits import Splits, load_splits
 from .tasks import TASKS, Task
-from .trainer import TaskTrainer
+from .trainer import TaskTrainer, global_batch_size
 
 logger = logging.getLogger(__name__)
 
@@ -100,7 +100,13 @@ def _make_trainer(arguments: Arguments, task: Task, model: Any, splits: Splits) 
     features = task.features(splits.train) if training.do_train else None
     if features == []:
         raise ValueError(f"No training example is usable: {dict(+task.notes)}. Check the answers against their contexts.")
-    model, new_parameters = prepare_for_training(model, arguments)
+    if not arguments.gives("learning_rate"):
+        # Wider models need smaller steps: this is 1.5e-4 for MiniLM, and 3.75e-5 for BERT-base.
+        training.learning_rate = 1.5e-4 * min(1, 384 / model.config.hidden_size) ** 2
+    if features and not arguments.gives("num_train_epochs"):
+        # A new head and projection need some hundreds of steps, however few the rows are.
+        training.num_train_epochs = min(max(round(300 * global_batch_size(training) / len(features)), 3), 20)
+    model, own_rates = prepare_for_training(model, arguments)
     padding = {"padding": "max_length", "max_length": task.max_length} if arguments.data.pad_to_max_length else {}
     if training.metric_for_best_model == "loss":  # whole examples have scores, and no loss
         training.metric_for_best_model, training.greater_is_better = task.main_metric, task.main_metric != "mse"
@@ -115,8 +121,7 @@ def _make_trainer(arguments: Arguments, task: Task, model: Any, splits: Splits) 
         eval_dataset=splits.eval or None,
         processing_class=task.tokenizer,
         task=task,
-        new_parameters=new_parameters,
-        new_learning_rate=arguments.model.new_learning_rate,
+        own_rates=own_rates,
     )
 
 
@@ -149,7 +154,7 @@ def run(arguments: Arguments, keep_model: bool = True) -> dict[str, float]:
         attach_mentions([example for examples in used.values() for example in examples], annotated, tokenizer.lexicon)
     coverage = {name: link_coverage(task, examples, name) for name, examples in used.items()}
 
-    asks_for_checkpoints = any(each.startswith(("--save_", "--save-")) for each in arguments.argv)
+    asks_for_checkpoints = arguments.gives("save_")
     if not asks_for_checkpoints:
         training.save_total_limit = 1
     with redirect_stdout(sys.stderr):  # the Trainer prints its log

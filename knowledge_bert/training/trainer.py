@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ def torch_forward(model: Any) -> Forward:
         return logits.float().cpu().numpy()
 
     return forward
+
+
+def global_batch_size(arguments: Any) -> int:
+    return arguments.train_batch_size * arguments.gradient_accumulation_steps * arguments.world_size
 
 
 class LengthSampler(torch.utils.data.Sampler):
@@ -51,17 +56,17 @@ class LengthSampler(torch.utils.data.Sampler):
 class TaskTrainer(Trainer):
     """`eval_dataset` is a list of examples: an article or a document is scored whole, not window by window."""
 
-    def __init__(self, *args: Any, task: Task, new_parameters: list[Any], new_learning_rate: float, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, task: Task, own_rates: dict[Any, float], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.task, self._new_ids, self._new_learning_rate = task, set(map(id, new_parameters)), new_learning_rate
+        self.task, self._own_rates = task, own_rates
 
     def create_optimizer(self, model: Any = None) -> Any:
         if self.optimizer is None:
             optimizer = super().create_optimizer(model)
-            for group in list(optimizer.param_groups):
-                if new := [parameter for parameter in group["params"] if id(parameter) in self._new_ids]:
-                    group["params"] = [parameter for parameter in group["params"] if id(parameter) not in self._new_ids]
-                    optimizer.add_param_group({**group, "params": new, "lr": self._new_learning_rate})
+            for group, rate in product(list(optimizer.param_groups), sorted(set(self._own_rates.values()))):
+                if moved := [each for each in group["params"] if self._own_rates.get(each) == rate]:
+                    group["params"] = [each for each in group["params"] if self._own_rates.get(each) != rate]
+                    optimizer.add_param_group({**group, "params": moved, "lr": rate})
         return self.optimizer
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
@@ -69,8 +74,7 @@ class TaskTrainer(Trainer):
         if args.train_sampling_strategy != "group_by_length":
             return super()._get_train_sampler(train_dataset)
         lengths = [len(features["input_ids"]) for features in self.train_dataset]
-        size = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-        return LengthSampler(lengths, size, args.seed if args.data_seed is None else args.data_seed)
+        return LengthSampler(lengths, global_batch_size(args), args.seed if args.data_seed is None else args.data_seed)
 
     def predict_examples(self, examples: list[Example]) -> list[Prediction]:
         """Each rank predicts a share, and every rank gets them all."""

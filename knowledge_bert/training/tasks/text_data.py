@@ -8,7 +8,7 @@ from ..examples import Example, Source, structured, text_in
 
 _TEXTS = ("text", "sentence", "text_a", "sentence1", "text1", "premise", "question1", "question", "review", "content")
 _PAIRS = ("text_pair", "text_b", "sentence2", "text2", "hypothesis", "question2", "contexts", "context")
-_LABELS = ("label", "labels", "final_decision", "class", "category", "target")
+_LABELS = ("label", "final_decision", "labels", "class", "category", "target")  # PubMedQA's LABELS are its section headings
 
 
 def label_name(value: Any) -> str:

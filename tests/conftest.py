@@ -1,0 +1,107 @@
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", HF_HUB_DISABLE_TELEMETRY="1")
+
+import pytest
+import tiny
+from hypothesis import HealthCheck, settings
+from transformers import AutoModel
+
+from knowledge_bert import KnowledgeGraph, KnowledgePack
+from knowledge_bert.cli import main
+from knowledge_bert.training.arguments import as_flags
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def graph():
+    return KnowledgeGraph.from_records(tiny.ENTITIES, tiny.TRIPLES, source="a tiny graph", license="CC0")
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    @cache
+    def make(family="bert", auto_class=AutoModel, **settings):
+        return tiny.save_backbone(tmp_path_factory.mktemp(family), family, auto_class, **settings)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def pack(graph, backbone):
+    return cache(lambda family="bert": KnowledgePack.build(graph, backbone(family)))
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("KNOWLEDGE_BERT_DATA"):
+        pytest.skip("KNOWLEDGE_BERT_DATA is not set")
+    return Path(os.environ["KNOWLEDGE_BERT_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs a command in this process. It must succeed, unless `fails` is part of its error message."""
+
+    def run(*argv, fails=None, **flags):
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            status = main([*map(str, argv), *as_flags(flags)])
+        assert status == (fails is not None), err.getvalue()
+        assert fails is None or fails in err.getvalue().partition("knowledge-bert: error:")[2], err.getvalue()
+        rows = [json.loads(line) for line in out.getvalue().split("\n") if line.startswith("{")]
+        return SimpleNamespace(out=out.getvalue(), err=err.getvalue(), rows=rows)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def drugs(tmp_path_factory, backbone):
+    """For each task, the flags of a short run that only the graph can solve."""
+    shared = {"model_name_or_path": backbone(), "num_train_epochs": 8, "learning_rate": 1e-3, "fusion_learning_rate": 1e-2, "use_cpu": True}
+    return {task: {**shared, **flags} for task, flags in tiny.write_drug_task(tmp_path_factory.mktemp("drugs")).items()}
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, cli, drugs):
+    @cache
+    def train(task="text-classification"):
+        folder = tmp_path_factory.mktemp("trained") / "model"
+        cli("train", **drugs[task], output_dir=folder)
+        return folder
+
+    return train
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs code in another Python, and returns the JSON on its last line.
+
+    With `bare`, that Python can import only torch, transformers and what they require. KNOWLEDGE_BERT_BARE_PYTHON names
+    such an environment; otherwise the imports are blocked in this one.
+    """
+    blocked = "knowledge_bert accelerate datasets evaluate peft scipy sklearn pyarrow pandas".split()
+
+    def run(code, *argv, bare=False, env=None):
+        executable = (bare and os.environ.get("KNOWLEDGE_BERT_BARE_PYTHON")) or sys.executable
+        prelude = f"import json, sys\nsys.modules.update(dict.fromkeys({blocked * bare}))\n"
+        environment = {**os.environ, "HF_MODULES_CACHE": str(tmp_path / "modules"), **(env or {})}
+        done = subprocess.run(
+            [executable, "-c", prelude + code, *map(str, argv)], cwd=tmp_path, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL
+        )
+        assert done.returncode == 0, done.stderr[-4000:]
+        return json.loads(done.stdout.splitlines()[-1])
+
+    return run

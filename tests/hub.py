@@ -1,0 +1,69 @@
+"""Enough of the Hub's HTTP interface, on loopback, for the real client to push and load."""
+
+import base64
+import hashlib
+import json
+import re
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url, self.repos, self.refuses_commits = f"http://127.0.0.1:{self.server_port}", {}, False
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def reply(self, content, status=200, **headers):
+        body = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def find(self):
+        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/?([^/]*)/?[^/]*/?(.*)", unquote(urlsplit(self.path).path))
+        name, action, file = match.groups() if match else ("", "", "")
+        return name, self.server.repos.get(name), action, file
+
+    def do_POST(self):
+        body, (name, repo, action, _) = self.rfile.read(int(self.headers["Content-Length"])), self.find()
+        if self.path == "/api/repos/create":
+            request = json.loads(body)
+            name = f"{request['organization']}/{request['name']}"
+            private = request.get("private") or request.get("visibility") == "private"
+            self.server.repos.setdefault(name, {"private": private, "files": {}, "sha": "0" * 40})
+            self.reply({"url": f"{self.server.url}/{name}"})
+        elif action == "preupload":
+            self.reply({"files": [{"path": each["path"], "uploadMode": "regular", "shouldIgnore": False} for each in json.loads(body)["files"]]})
+        elif action == "commit" and self.server.refuses_commits:
+            self.reply({"error": "storage is full"}, 403)
+        elif action == "commit":
+            for line in map(json.loads, body.splitlines()):
+                if line["key"] == "file":
+                    repo["files"][line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+            repo["sha"] = hashlib.sha1(body).hexdigest()
+            self.reply({"commitUrl": f"{self.server.url}/{name}/commit/{repo['sha']}", "commitOid": repo["sha"]})
+        else:
+            self.reply({})
+
+    def do_GET(self):
+        name, repo, action, file = self.find()
+        if repo is None:
+            self.reply({}, 404, X_Error_Code="RepoNotFound")
+        elif action == "resolve" and file in repo["files"]:
+            self.reply(repo["files"][file], ETag=f'"{hashlib.sha1(repo["files"][file]).hexdigest()}"', X_Repo_Commit=repo["sha"])
+        elif file:
+            self.reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=repo["sha"])
+        elif action == "tree":
+            self.reply([{"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()} for path, data in repo["files"].items()])
+        else:
+            self.reply({"id": name, "sha": repo["sha"], "private": repo["private"], "siblings": [{"rfilename": path} for path in repo["files"]]})
+
+    do_HEAD = do_GET

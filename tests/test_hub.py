@@ -1,0 +1,93 @@
+import json
+import threading
+
+import pytest
+from hub import Hub
+from huggingface_hub import ModelCard
+
+from knowledge_bert.training.arguments import as_flags
+from knowledge_bert.training.output import load_json, load_lines
+
+COMMANDS = """
+import contextlib, io
+from knowledge_bert.cli import main
+results = []
+for argv in json.loads(sys.argv[1]):
+    with contextlib.redirect_stderr(io.StringIO()) as err:
+        results.append([main(argv), err.getvalue().partition("knowledge-bert: error: ")[2]])
+print(json.dumps(results))
+"""
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with Hub() as server:
+        server.env = {"HF_ENDPOINT": server.url, "HF_HUB_DISABLE_XET": "1", "HF_TOKEN": "hf_dummy", "HF_HOME": str(tmp_path / "home"), "no_proxy": "127.0.0.1"}
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_failed_push_is_retried_and_the_model_loads_by_name_then_offline(hub, python, drugs, tmp_path):
+    flags = drugs["question-answering"]
+    hub.refuses_commits = True
+    train = ["train", *as_flags({**flags, "output_dir": "out", "push_to_hub": True, "hub_model_id": "me/model", "save_steps": 30})]
+    ((status, message),) = python(COMMANDS, json.dumps([train]), env=hub.env)
+    assert status == 1 and (tmp_path / "out/model.safetensors").exists()
+    hub.refuses_commits = False
+    assert python(COMMANDS, json.dumps([message.split("again: knowledge-bert ")[1].split()]), env=hub.env) == [[0, ""]]
+    files = hub.repos["me/model"]["files"]
+    assert not [name for name in files if name.endswith((".bin", ".pt", ".pth")) or "/" in name or "predictions" in name]
+
+    card = ModelCard(files["README.md"].decode())
+    measured = load_json(tmp_path / "out/eval_results.json")
+    assert {each.metric_type: each.metric_value for each in card.data.eval_results} == {key: measured[f"eval_{key}"] for key in ("exact_match", "f1")}
+    assert card.data.pipeline_tag == "question-answering" and str(tmp_path.parent) not in card.content
+    snippet = card.text.split("```python\n")[1].split("```")[0]
+    code = f"{snippet}\nprint(json.dumps(pipe(json.loads(open(sys.argv[1]).readline()))['answer']))"
+    expected = load_lines(tmp_path / "out/eval_predictions.jsonl")[0]["answer"]
+    assert python(code, flags["validation_file"], bare=True, env=hub.env) == expected
+    hub.repos.clear()
+    assert python(code, flags["validation_file"], bare=True, env={**hub.env, "HF_HUB_OFFLINE": "1"}) == expected
+
+
+def test_everything_pushes_and_a_licensed_graph_only_in_private_or_on_request(hub, python, backbone):
+    hub.repos["me/public"] = {"private": False, "files": {}, "sha": "0" * 40}
+    code = """
+from knowledge_bert import *
+from knowledge_bert.cli import main
+pack = KnowledgePack.build(KnowledgeGraph.from_records(triples=[("fever", "is_a", "sign")], restricted=True), sys.argv[1])
+pack.push_to_hub("me/pack", private=True)
+tokenizer, model = (each.from_backbone(sys.argv[1], "me/pack") for each in (KnowledgeBertTokenizer, KnowledgeBertModel))
+pushes = [lambda each=each, name=name, private=private: each.push_to_hub(name, private=private)
+          for each in (pack, tokenizer, model) for name, private in (("me/new", None), ("me/public", True))]
+pushes += [lambda each=each: each.save_pretrained("x", push_to_hub=True, repo_id="me/new") for each in (tokenizer, model)]
+refused = 0
+for push in pushes:
+    try:
+        push()
+    except PermissionError:
+        refused += 1
+model.save_pretrained("saved")
+refused += main(["push", "saved", "me/new"])
+for each in tokenizer, model:
+    each.push_to_hub("me/allowed", allow_restricted=True)
+print(json.dumps([refused, KnowledgeBertTokenizer.from_pretrained("me/allowed").link("a fever")[0].name, len(KnowledgePack.from_pretrained("me/pack").graph)]))
+"""
+    assert python(code, backbone(), env=hub.env) == [9, "fever", 2]
+    assert "me/new" not in hub.repos and not hub.repos["me/public"]["files"] and hub.repos["me/pack"]["private"]
+    assert {"model.safetensors", "lexicon.safetensors", "modeling.py"} <= hub.repos["me/allowed"]["files"].keys()
+
+
+@pytest.mark.parametrize("offline", ["0", "1"])
+def test_an_unknown_name_or_no_network_is_one_message(hub, python, drugs, offline):
+    flags = {**drugs["text-classification"], "output_dir": "out"}
+    commands = [
+        ["train", *as_flags({**flags, "model_name_or_path": "me/absent"})],
+        ["train", *as_flags({**flags, "knowledge": "me/absent"})],
+        ["train", *as_flags({**flags, "train_file": None, "dataset_name": "me/absent"})],
+        ["predict", "me/absent", flags["train_file"]],
+        ["link", "me/absent"],
+    ]
+    for status, message in python(COMMANDS, json.dumps(commands), env={**hub.env, "HF_HUB_OFFLINE": offline}):
+        assert status == 1 and "me/absent" in message and message.count("\n") == 1

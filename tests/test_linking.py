@@ -1,0 +1,128 @@
+import json
+
+import pytest
+from conftest import ROOT
+
+from knowledge_bert import KnowledgeGraph, KnowledgePack
+
+NAMES = [
+    "art", "heart", "heart attack", "Ménière's disease", "beta-blocker", "TNF-alpha", "IL-6", "allergy", "virus", "edema",
+    "metastasis", "hypertension", "Necrosis, Renal", "strasse", "Will", "2019", "北京", "北京大学", "thrombocytopenia", "ASPIRIN",
+    "hypotension", "induced hypotension", "myocardial infarction", "рак",
+]  # fmt: skip
+ACRONYMS = {"World Health Organization": "WHO", "Wiskott-Aldrich syndrome": "WAS", "painkiller": "NSAID", "multiple sclerosis": "MS", "mass spectrometry": "MS"}
+
+
+@pytest.fixture(scope="module")
+def linker(backbone):
+    entities = [{"name": name} for name in NAMES] + [{"name": name, "aliases": short, "definition": "x"} for name, short in ACRONYMS.items()]
+    graph = KnowledgeGraph.from_records(entities)
+
+    def make(**options):
+        pack = KnowledgePack.build(graph, backbone(), **options)
+        return lambda text: [(each.text, each.name) for each in pack.link(text)]
+
+    return make
+
+
+@pytest.mark.parametrize(
+    "text, mention, name",
+    [
+        ("the start of art", "art", "art"),
+        ("a HEART  Attack.", "HEART  Attack", "heart attack"),
+        ("heart-attacks", "heart-attacks", "heart attack"),
+        ("heart, attack", "heart", "heart"),
+        ("Meniere disease", "Meniere disease", "Ménière's disease"),
+        ("ﬁ Me\u0301nie\u0300re’s disease", "Me\u0301nie\u0300re’s disease", "Ménière's disease"),
+        ("ede\u0301ma\u0301 now", "ede\u0301ma\u0301", "edema"),
+        ("β β–blockers", "β–blockers", "beta-blocker"),
+        ("TNFα rose", "TNFα", "TNF-alpha"),
+        ("ＩＬ－６", "ＩＬ－６", "IL-6"),
+        ("IL6, not IL66", "IL6", "IL-6"),
+        ("allergies", "allergies", "allergy"),
+        ("viruses", "viruses", "virus"),
+        ("metastases", "metastases", "metastasis"),
+        ("oedema", "oedema", "edema"),
+        ("hypertensive", "hypertensive", "hypertension"),
+        ("renal necrosis", "renal necrosis", "Necrosis, Renal"),
+        ("İİ Straße", "Straße", "strasse"),
+        ("我在北京大学", "北京大学", "北京大学"),
+        ("在北京，大学", "北京", "北京"),
+        ("Рак, не ракета", "Рак", "рак"),
+        ("who was it? Will the WHO say", "WHO", "World Health Organization"),
+        ("two NSAIDs", "NSAIDs", "painkiller"),
+        ("an aspirin", "aspirin", "ASPIRIN"),
+        ("drug-induced hypotension", "hypotension", "hypotension"),
+    ],
+)
+def test_a_rule_finds_exactly_one_mention(linker, text, mention, name):
+    assert linker()(text) == [(mention, name)]
+
+
+def test_an_abbreviation_links_from_its_definition_on(linker):
+    link = linker()
+    found = link("MI first. A myocardial infarction (MI) is bad. Two MIs, no MILK, no mi.")
+    assert found == [(text, "myocardial infarction") for text in ("myocardial infarction", "MI", "MIs")]
+    assert link("heparin-induced thrombocytopenia (HIT). HIT")[-1] == ("HIT", "thrombocytopenia")
+    assert link("mass spectrometry (MS). MS")[-1] == ("MS", "mass spectrometry")
+    assert link("edema (OR, 2). OR") == [("edema", "edema")]
+
+
+def test_an_ambiguous_alias_goes_to_a_name_then_the_most_general_then_the_first(backbone):
+    entities = [
+        {"id": "a", "name": "first", "aliases": "cold|chill|shiver"},
+        {"id": "b", "name": "second", "aliases": "cold|chill|shivers"},
+        {"id": "c", "name": "cold", "aliases": "shiver"},
+    ]
+    pack = KnowledgePack.build(KnowledgeGraph.from_records(entities, [("a", "is_a", "b")]), backbone())
+    assert [each.entity_id for each in pack.link("cold chill shiver shivers")] == ["c", "b", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    "option, text",
+    [
+        ({"no_numbers": True}, "2019"),
+        ({"unique_acronyms": True}, "MS"),
+        ({"no_derivations": True}, "hypertensive"),
+        ({"require_definition": True}, "heart"),
+        ({"exclude": ["Heart Attack", "heart"]}, "heart attacks"),
+        ({"exclude": ["painkiller"]}, "NSAID"),
+    ],
+)
+def test_an_option_unlinks_what_it_names_and_no_more(linker, option, text):
+    assert len(linker()(text)) == 1
+    assert linker(**option)(f"{text}; WHO") == [("WHO", "World Health Organization")]
+
+
+def test_a_text_past_the_limit_is_refused(linker):
+    with pytest.raises(ValueError, match="limit is 10,000,000"):
+        linker()("a" * 10_000_001)
+
+
+def test_the_link_command_prints_a_line_for_each_line_and_reports(cli, pack, tmp_path):
+    pack().save_pretrained(tmp_path / "pack")
+    (tmp_path / "texts.txt").write_bytes("\ufeff Fever\r\n\r\nfever, Fever\r\n".encode())
+    result = cli("link", tmp_path / "pack", tmp_path / "texts.txt")
+    assert result.rows[0] == {"text": " Fever", "mentions": [{"start": 1, "end": 6, "text": "Fever", "entity_id": "D8", "name": "fever"}]}
+    assert [len(row["mentions"]) for row in result.rows] == [1, 0, 2]
+    assert "66.7% of the texts" in result.err and "2  Fever -> D8 fever" in result.err
+
+
+def test_the_link_command_highlights_on_a_terminal(pack, tmp_path, python):
+    pack().save_pretrained(tmp_path / "pack")
+    (tmp_path / "texts.txt").write_text("a fever \x1b[2J\n")
+    code = """
+import os, pty, subprocess
+reader, terminal = pty.openpty()
+subprocess.run([sys.executable, "-m", "knowledge_bert.cli", "link", "pack"], stdin=open("texts.txt"), stdout=terminal)
+print(json.dumps(os.read(reader, 1000).decode()))
+"""
+    shown = python(code)
+    assert "\x1b[1;33mfever\x1b[0m" in shown and "D8 fever" in shown and "\x1b[2J" not in shown
+
+
+def test_the_linker_reaches_its_target_on_bc5cdr(data, python):
+
+    scores = python(f"import runpy; sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); runpy.run_module('linking', run_name='__main__')")
+    assert scores["knowledge_bert"]["recall"] >= 0.78, json.dumps(scores)
+    assert scores["knowledge_bert"]["right_id"] >= 0.95
