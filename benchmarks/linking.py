@@ -17,7 +17,9 @@ WORD = re.compile(r"\w+|[^\w\s]")
 
 def plain_dictionary(graph: KnowledgeGraph) -> Linker:
     entities = graph.entities.to_pylist()
-    names = [(each["name"], each["id"]) for each in entities] + [(alias, each["id"]) for each in entities for alias in each["aliases"]]
+    names = [(each["name"], each["id"]) for each in entities] + [
+        (alias, each["id"]) for each in entities for alias in each["aliases"]
+    ]
     known = {tuple(WORD.findall(name.lower())): entity for name, entity in reversed(names)}
 
     def link(text: str) -> dict[tuple[int, int], str]:

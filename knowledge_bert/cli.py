@@ -41,8 +41,13 @@ def _parser() -> argparse.ArgumentParser:
     link.add_argument("--json", action="store_true", help="Write JSON Lines on a terminal too.")
     link.add_argument("--top", type=int, default=20, help="How many of the most frequent links to list.")
 
-    evaluate, predict = command("evaluate", "Print a checkpoint's metrics as JSON."), command("predict", "Print a checkpoint's predictions as JSON Lines.")
-    predict.add_argument("--explain", action="store_true", help="Show how each prediction moves when an entity is withheld.")
+    evaluate, predict = (
+        command("evaluate", "Print a checkpoint's metrics as JSON."),
+        command("predict", "Print a checkpoint's predictions as JSON Lines."),
+    )
+    predict.add_argument(
+        "--explain", action="store_true", help="Show how each prediction moves when an entity is withheld."
+    )
     for each in evaluate, predict:
         each.add_argument("checkpoint", help="A folder or a Hub id; or a folder that `export` wrote.")
         each.add_argument("file")
@@ -50,7 +55,9 @@ def _parser() -> argparse.ArgumentParser:
             each.add_argument(f"--{name}", help="By default, as in training.")
         for name in "max_seq_length", "doc_stride", "max_windows", "max_answer_length":
             each.add_argument(f"--{name}", type=int, help="By default, as in training.")
-        each.add_argument("--mentions_file", nargs="+", help="MetaMap JSON, MMI or PubTator files, in place of the linker.")
+        each.add_argument(
+            "--mentions_file", nargs="+", help="MetaMap JSON, MMI or PubTator files, in place of the linker."
+        )
         each.add_argument("--max_eval_samples", type=_positive, help="Use only the first examples.")
         each.add_argument("--batch_size", "--per_device_eval_batch_size", type=_positive, default=32)
 

@@ -31,7 +31,9 @@ class Mention(NamedTuple):
 
 
 def describe_links(lexicon: Lexicon, text: str, links: Iterable[Link]) -> list[Mention]:
-    return [Mention(start, end, text[start:end], lexicon.entity_id(row), lexicon.name(row)) for start, end, row in links]
+    return [
+        Mention(start, end, text[start:end], lexicon.entity_id(row), lexicon.name(row)) for start, end, row in links
+    ]
 
 
 def find_links(lexicon: Lexicon, texts: Sequence[str]) -> list[list[Link]]:
@@ -80,7 +82,9 @@ def _match_aliases(lexicon: Lexicon, texts: Sequence[str]) -> list[list[Link]]:
     for index, start, end, row in matches.tolist():
         found, text = links[index], texts[index]
         # The participle of "drug-induced hypotension" belongs to the word before it.
-        if (not found or found[-1][1] <= start) and not (text[start - 1] == "-" and _PARTICIPLE.match(text, start, end)):
+        if (not found or found[-1][1] <= start) and not (
+            text[start - 1] == "-" and _PARTICIPLE.match(text, start, end)
+        ):
             found.append((start, end, row))
     return links
 

@@ -44,7 +44,9 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
     def __init__(self, config: KnowledgeBertConfig, backbone: PreTrainedModel | None = None) -> None:
         super().__init__(config)
         self.family = family_of(config.text_config)
-        self.backbone = AutoModel.from_config(config.text_config, dtype=torch.get_default_dtype()) if backbone is None else backbone
+        self.backbone = (
+            AutoModel.from_config(config.text_config, dtype=torch.get_default_dtype()) if backbone is None else backbone
+        )
         if not config.has_pooler and hasattr(self.backbone, "pooler"):
             self.backbone.pooler = None
         self.fusion = FUSIONS[config.fusion](config)
@@ -75,7 +77,9 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
         word_embeddings = self.get_input_embeddings()
         words = word_embeddings(input_ids) if inputs_embeds is None else inputs_embeds
         knowledge = self._knowledge(words, knowledge_ids, knowledge_embeds, knowledge_signature)
-        attended = words.new_ones(words.shape[:2], dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+        attended = (
+            words.new_ones(words.shape[:2], dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+        )
 
         mask: Any = attention_mask
         positions = None
@@ -207,7 +211,10 @@ class KnowledgeBertForSequenceClassification(_ModelWithHead):
     def _own_head(self, config: KnowledgeBertConfig) -> dict[str, nn.Module] | None:
         if config.pooling != "mean":
             return None
-        return {"dropout": nn.Dropout(config.backbone_dropout), "classifier": nn.Linear(config.hidden_size, config.num_labels)}
+        return {
+            "dropout": nn.Dropout(config.backbone_dropout),
+            "classifier": nn.Linear(config.hidden_size, config.num_labels),
+        }
 
     @can_return_tuple
     def forward(

@@ -11,7 +11,7 @@ from transformers import initialization as init
 from .configuration import KnowledgeBertConfig
 from .families import family_of
 from .fusion import FUSIONS, SilentProjection, check_choice
-from .provenance import HUB_OPTIONS, GuardedPush, resolve_pack
+from .provenance import HUB_OPTIONS, GuardedPush, public_name, resolve_pack
 
 _LABEL_OPTIONS = ("num_labels", "id2label", "label2id", "problem_type")
 
@@ -98,6 +98,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         missing = report["missing_keys"]
         # A head that was never trained has nothing to keep, and the mean of the tokens learns faster from few rows.
         own.setdefault("pooling", "mean" if any(key.startswith("classifier.") for key in missing) else "backbone")
+        stock.config.name_or_path = public_name(backbone)
         labels = {key: getattr(stock.config, key) for key in _LABEL_OPTIONS[1:]}
         config = KnowledgeBertConfig(
             text_config=stock.config,

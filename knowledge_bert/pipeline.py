@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
 import torch
 from transformers.pipelines.base import ChunkPipeline
 
@@ -37,7 +38,9 @@ class KnowledgeBertQuestionAnsweringPipeline(ChunkPipeline):
         return ReadingOptions.from_settings({**(self.model.config.task_settings or {}), **overrides})
 
     def preprocess(self, example: Any, **overrides: Any) -> Iterator[dict[str, Any]]:  # type: ignore[override]
-        if not isinstance(example, dict) or not all(isinstance(example.get(key), str) for key in ("question", "context")):
+        if not isinstance(example, dict) or not all(
+            isinstance(example.get(key), str) for key in ("question", "context")
+        ):
             raise ValueError("Give a question and a context, both strings: pipe(question=..., context=...).")
         options = self._options(overrides)
         if self._reader is None or self._reader.options != options:
@@ -45,7 +48,12 @@ class KnowledgeBertQuestionAnsweringPipeline(ChunkPipeline):
         windows = self._reader.best_windows(example["question"], example["context"])
         for window in windows:
             inputs = {key: torch.tensor([row]) for key, row in self._reader.tokenizer._features(window).items()}
-            yield {**inputs, "offsets": context_offsets(window), "context": example["context"], "is_last": window is windows[-1]}
+            yield {
+                **inputs,
+                "offsets": context_offsets(window).tolist(),
+                "context": example["context"],
+                "is_last": window is windows[-1],
+            }
 
     def _forward(self, inputs: dict[str, Any], **_: Any) -> dict[str, Any]:  # type: ignore[override]
         carried = {key: inputs.pop(key) for key in ("offsets", "context", "is_last")}
@@ -59,5 +67,5 @@ class KnowledgeBertQuestionAnsweringPipeline(ChunkPipeline):
         for window in windows:
             attended = window["attention_mask"][0].bool()
             starts, ends = (window[key][0, attended].float().numpy() for key in ("start_logits", "end_logits"))
-            candidates.append(best_span(starts, ends, window["offsets"], options.max_answer_length))
+            candidates.append(best_span(starts, ends, np.array(window["offsets"]), options.max_answer_length))
         return best_answer(windows[0]["context"], candidates, options.allow_no_answer)

@@ -53,11 +53,15 @@ def open_pack(name: str | os.PathLike, **hub_options: Any) -> StoredPack:
     return StoredPack(info, lexicon, arrays["vectors"])
 
 
+def public_name(name: str | os.PathLike) -> str:
+    """A Hub id, or the last part of a local path: the rest would only publish the layout of someone's disk."""
+    return Path(name).resolve().name if Path(name).exists() else str(name)
+
+
 def describe_backbone(name: str | os.PathLike, config: Any) -> dict[str, Any]:
     family_of(config)
     return {
-        # A local path would mean nothing to others, and would publish the layout of the builder's disk.
-        "name": Path(name).resolve().name if Path(name).is_dir() else str(name),
+        "name": public_name(name),
         "model_type": config.model_type,
         "vocab_size": config.vocab_size,
         "embedding_size": embedding_size(config),

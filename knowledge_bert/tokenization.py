@@ -42,9 +42,15 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
     _auto_class = "AutoTokenizer"
 
     def __init__(
-        self, lexicon_file: str | None = None, lexicon: Lexicon | None = None, fingerprint: str | None = None, **kwargs: Any
+        self,
+        lexicon_file: str | None = None,
+        lexicon: Lexicon | None = None,
+        fingerprint: str | None = None,
+        **kwargs: Any,
     ) -> None:
-        self.layout_options = LayoutOptions(**{f.name: kwargs[f.name] for f in fields(LayoutOptions) if f.name in kwargs})
+        self.layout_options = LayoutOptions(
+            **{f.name: kwargs[f.name] for f in fields(LayoutOptions) if f.name in kwargs}
+        )
         if lexicon is None and lexicon_file is not None and fingerprint is not None:
             lexicon = Lexicon.open(lexicon_file)
         if lexicon is None and (fingerprint is not None or self.layout_options.fusion != "none"):
@@ -53,7 +59,9 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
                 "KnowledgeBertTokenizer.from_backbone(name, knowledge=pack)."
             )
         if lexicon is not None and fingerprint not in (None, lexicon.fingerprint):
-            raise ValueError(f"{lexicon_file} belongs to another pack than this tokenizer. Download the checkpoint again.")
+            raise ValueError(
+                f"{lexicon_file} belongs to another pack than this tokenizer. Download the checkpoint again."
+            )
         self.lexicon = lexicon
         self.fingerprint = None if lexicon is None else lexicon.fingerprint
         super().__init__(**{**kwargs, **asdict(self.layout_options), "fingerprint": self.fingerprint})
@@ -76,9 +84,13 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
             kwargs: `knowledge_on`, `max_entity_length`, `max_facts`, `ntpk`, `text_source` and `max_knowledge_length`
                 (see docs/fusions.md). The rest go to `AutoTokenizer.from_pretrained`.
         """
-        options = LayoutOptions(fusion, **{f.name: kwargs.pop(f.name) for f in fields(LayoutOptions) if f.name in kwargs})
+        options = LayoutOptions(
+            fusion, **{f.name: kwargs.pop(f.name) for f in fields(LayoutOptions) if f.name in kwargs}
+        )
         if knowledge is None and fusion != "none":
-            raise ValueError(f"fusion={fusion!r} needs a pack. Pass knowledge= a KnowledgePack, its folder or its Hub id.")
+            raise ValueError(
+                f"fusion={fusion!r} needs a pack. Pass knowledge= a KnowledgePack, its folder or its Hub id."
+            )
         hub_options = {key: kwargs[key] for key in HUB_OPTIONS if key in kwargs}
         config = AutoConfig.from_pretrained(backbone, trust_remote_code=False, **hub_options)
         lexicon = None if knowledge is None else resolve_pack(knowledge, backbone, config, hub_options).lexicon
@@ -116,8 +128,12 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
         if mentions is None:
             return find_links(self.lexicon, texts)
         if len(mentions) != len(texts):
-            raise ValueError(f"There are {len(texts)} texts and {len(mentions)} lists of mentions. Give one list a text.")
-        found = iter(find_links(self.lexicon, [text for text, given in zip(texts, mentions, strict=True) if given is None]))
+            raise ValueError(
+                f"There are {len(texts)} texts and {len(mentions)} lists of mentions. Give one list a text."
+            )
+        found = iter(
+            find_links(self.lexicon, [text for text, given in zip(texts, mentions, strict=True) if given is None])
+        )
         return [
             next(found) if given is None else resolve_mentions(self.lexicon, text, given)
             for text, given in zip(texts, mentions, strict=True)
@@ -193,7 +209,9 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
         overflows = kwargs.get("return_overflowing_tokens")
         encodings, samples = [], []
         for sample, parts in enumerate(zip(*segments, strict=True)):
-            windows = layout.truncate(parts, truncation_strategy.value, max_length, stride, self.truncation_side == "left")
+            windows = layout.truncate(
+                parts, truncation_strategy.value, max_length, stride, self.truncation_side == "left"
+            )
             for encoding in islice(windows, None if overflows else 1):
                 self._eventual_warn_about_too_long_sequence(encoding.ids, max_length, verbose)
                 encodings.append(encoding)
@@ -219,14 +237,20 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
     def _features(self, encoding: Any) -> dict[str, list[int]]:
         """The model's inputs for one encoding that a `Layout` made."""
         features = {key: rows[0] for key, rows in self._convert_encoding(encoding)[0].items()}
-        return {**features, "knowledge_ids": encoding.knowledge_ids, "knowledge_signature": self._signature_row(len(encoding))}
+        return {
+            **features,
+            "knowledge_ids": encoding.knowledge_ids,
+            "knowledge_signature": self._signature_row(len(encoding)),
+        }
 
     def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **kwargs: Any) -> dict:  # type: ignore[override]
         padded = super()._pad(encoded_inputs, *args, padding_side=padding_side, **kwargs)
         for key in _KNOWLEDGE_INPUTS:
             if key in padded:
                 zeros = [0] * (len(padded["input_ids"]) - len(padded[key]))
-                padded[key] = zeros + padded[key] if (padding_side or self.padding_side) == "left" else padded[key] + zeros
+                padded[key] = (
+                    zeros + padded[key] if (padding_side or self.padding_side) == "left" else padded[key] + zeros
+                )
         return padded
 
     def _save_pretrained(self, save_directory: Any, file_names: tuple[str, ...], **kwargs: Any) -> tuple[str, ...]:  # type: ignore[override]

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,7 +19,9 @@ from knowledge_bert import KnowledgeGraph, KnowledgePack
 from knowledge_bert.cli import main
 from knowledge_bert.training.arguments import as_flags
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
@@ -70,7 +72,13 @@ def cli():
 @pytest.fixture(scope="session")
 def drugs(tmp_path_factory, backbone):
     """For each task, the flags of a short run that only the graph can solve."""
-    shared = {"model_name_or_path": backbone(), "num_train_epochs": 8, "learning_rate": 1e-3, "fusion_learning_rate": 1e-2, "use_cpu": True}
+    shared = {
+        "model_name_or_path": backbone(),
+        "num_train_epochs": 8,
+        "learning_rate": 1e-3,
+        "fusion_learning_rate": 1e-2,
+        "use_cpu": True,
+    }
     return {task: {**shared, **flags} for task, flags in tiny.write_drug_task(tmp_path_factory.mktemp("drugs")).items()}
 
 
@@ -89,19 +97,31 @@ def trained(tmp_path_factory, cli, drugs):
 def python(tmp_path):
     """Runs code in another Python, and returns the JSON on its last line.
 
-    With `bare`, that Python can import only torch, transformers and what they require. KNOWLEDGE_BERT_BARE_PYTHON names
-    such an environment; otherwise the imports are blocked in this one.
+    With `bare`, that Python cannot import this package, nor what only this package requires.
     """
     blocked = "knowledge_bert accelerate datasets evaluate peft scipy sklearn pyarrow pandas".split()
 
-    def run(code, *argv, bare=False, env=None):
-        executable = (bare and os.environ.get("KNOWLEDGE_BERT_BARE_PYTHON")) or sys.executable
+    def run(code, *argv, bare=False, env=None, executable=sys.executable):
         prelude = f"import json, sys\nsys.modules.update(dict.fromkeys({blocked * bare}))\n"
         environment = {**os.environ, "HF_MODULES_CACHE": str(tmp_path / "modules"), **(env or {})}
         done = subprocess.run(
-            [executable, "-c", prelude + code, *map(str, argv)], cwd=tmp_path, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL
+            [executable, "-c", prelude + code, *map(str, argv)],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
         )
         assert done.returncode == 0, done.stderr[-4000:]
         return json.loads(done.stdout.splitlines()[-1])
 
     return run
+
+
+@pytest.fixture(params=["newest", "oldest"])
+def bare_python(request, python):
+    """A Python without this package, under the newest transformers and under the oldest that checkpoints support."""
+    executable = sys.executable if request.param == "newest" else os.environ.get("KNOWLEDGE_BERT_OLDEST_PYTHON")
+    if not executable:
+        pytest.skip("KNOWLEDGE_BERT_OLDEST_PYTHON is not set")
+    return partial(python, bare=True, executable=executable)

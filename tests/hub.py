@@ -41,7 +41,14 @@ class Handler(BaseHTTPRequestHandler):
             self.server.repos.setdefault(name, {"private": private, "files": {}, "sha": "0" * 40})
             self.reply({"url": f"{self.server.url}/{name}"})
         elif action == "preupload":
-            self.reply({"files": [{"path": each["path"], "uploadMode": "regular", "shouldIgnore": False} for each in json.loads(body)["files"]]})
+            self.reply(
+                {
+                    "files": [
+                        {"path": each["path"], "uploadMode": "regular", "shouldIgnore": False}
+                        for each in json.loads(body)["files"]
+                    ]
+                }
+            )
         elif action == "commit" and self.server.refuses_commits:
             self.reply({"error": "storage is full"}, 403)
         elif action == "commit":
@@ -58,12 +65,28 @@ class Handler(BaseHTTPRequestHandler):
         if repo is None:
             self.reply({}, 404, X_Error_Code="RepoNotFound")
         elif action == "resolve" and file in repo["files"]:
-            self.reply(repo["files"][file], ETag=f'"{hashlib.sha1(repo["files"][file]).hexdigest()}"', X_Repo_Commit=repo["sha"])
+            self.reply(
+                repo["files"][file],
+                ETag=f'"{hashlib.sha1(repo["files"][file]).hexdigest()}"',
+                X_Repo_Commit=repo["sha"],
+            )
         elif file:
             self.reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=repo["sha"])
         elif action == "tree":
-            self.reply([{"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()} for path, data in repo["files"].items()])
+            self.reply(
+                [
+                    {"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+                    for path, data in repo["files"].items()
+                ]
+            )
         else:
-            self.reply({"id": name, "sha": repo["sha"], "private": repo["private"], "siblings": [{"rfilename": path} for path in repo["files"]]})
+            self.reply(
+                {
+                    "id": name,
+                    "sha": repo["sha"],
+                    "private": repo["private"],
+                    "siblings": [{"rfilename": path} for path in repo["files"]],
+                }
+            )
 
     do_HEAD = do_GET

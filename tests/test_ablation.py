@@ -18,7 +18,11 @@ def simulate(random, effect, seed_noise=0.01, article_noise=0.0, articles=100, s
     groups = np.repeat(np.arange(articles), size)
     chance = 0.6 + effect + random.normal(0, article_noise, articles)[groups]
     luck = random.random(len(groups))  # most of what a method gets right, it gets right with every seed
-    runs = [np.where(random.random(len(groups)) < 0.8, luck, random.random(len(groups))) < chance + random.normal(0, seed_noise) for _ in range(3)]
+    runs = [
+        np.where(random.random(len(groups)) < 0.8, luck, random.random(len(groups)))
+        < chance + random.normal(0, seed_noise)
+        for _ in range(3)
+    ]
     return [Scores(groups.tolist(), np.stack([100 * right, np.ones(len(right))], axis=1)) for right in runs]
 
 
@@ -30,7 +34,10 @@ def test_without_an_effect_the_interval_holds_zero_about_95_times_in_100(monkeyp
     assert 0.9 <= np.mean([each.low < 0 < each.high for each in differences]) < 1
 
 
-@pytest.mark.parametrize("real, shuffled, expected", [(0.15, 0, "helps"), (-0.15, 0, "hurts"), (0, 0, "no evidence"), (0.15, 0.15, "no evidence")])
+@pytest.mark.parametrize(
+    "real, shuffled, expected",
+    [(0.15, 0, "helps"), (-0.15, 0, "hurts"), (0, 0, "no evidence"), (0.15, 0.15, "no evidence")],
+)
 def test_the_verdict_on_simulated_results(monkeypatch, real, shuffled, expected):
     monkeypatch.setattr(comparison, "_RESAMPLES", 200)
     random, verdicts = np.random.default_rng(0), Counter()
@@ -62,11 +69,20 @@ def test_ablate_finds_the_effect_resumes_and_keeps_text_inert(cli, drugs, tmp_pa
     cli("ablate", **flags, fails="--validation_file was content")
 
     (condition,) = load_json(tmp_path / "out/ablation.json")["conditions"]
-    assert condition["majority"] == 50 and condition["over_shuffled"]["low"] > 0 and condition["mended"]["count"] > condition["broken"]["count"]
+    assert (
+        condition["majority"] == 50
+        and condition["over_shuffled"]["low"] > 0
+        and condition["mended"]["count"] > condition["broken"]["count"]
+    )
     page, tags, text = html.parser.HTMLParser(), Counter(), []
     page.handle_starttag, page.handle_data = lambda tag, _: tags.update([tag]), text.append
     page.feed((tmp_path / "out/ablation.html").read_text())
-    assert tags["mark"] and tags["circle"] == 2 and not tags["script"] + tags["img"] + tags["link"] and HOSTILE in "".join(text)
+    assert (
+        tags["mark"]
+        and tags["circle"] == 2
+        and not tags["script"] + tags["img"] + tags["link"]
+        and HOSTILE in "".join(text)
+    )
 
     cli("train", **{**flags, "output_dir": tmp_path / "model", "max_steps": 1}, ablation_dir=tmp_path / "out")
     card = (tmp_path / "model/README.md").read_text()

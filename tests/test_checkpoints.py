@@ -41,9 +41,12 @@ def test_the_runtime_imports_only_itself_and_nothing_imports_upward(trained):
         assert not above & {name.lstrip(".") for path in (PACKAGE / layer).rglob("*.py") for name in imports(path)}
 
 
-def test_every_family_and_fusion_loads_without_the_package_and_saves_again(backbone, pack, python, tmp_path):
+def test_every_family_and_fusion_loads_without_the_package_and_saves_again(backbone, pack, bare_python, tmp_path):
     tasks, expected = list(TASKS.values()), {}
-    cases = [*((family, "residual") for family in FAMILIES), *(("roberta", fusion) for fusion in FUSIONS if fusion != "residual")]
+    cases = [
+        *((family, "residual") for family in FAMILIES),
+        *(("roberta", fusion) for fusion in FUSIONS if fusion != "residual"),
+    ]
     for index, (family, fusion) in enumerate(cases):
         tokenizer = KnowledgeBertTokenizer.from_backbone(backbone(family), pack(family), fusion, knowledge_on="both")
         model = wake(tasks[index % 3].model_class.from_backbone(backbone(family), pack(family), fusion))
@@ -64,22 +67,28 @@ for case in sys.argv[3:]:
             each.save_pretrained(folder + "again")
 print(json.dumps(outputs))
 """
-    for case, (first, second) in python(code, TEXT, PAIR, *expected, bare=True).items():
+    for case, (first, second) in bare_python(code, TEXT, PAIR, *expected).items():
         assert first == second
         torch.testing.assert_close(first, expected[case], atol=1e-4, rtol=1e-4)
         for name in "lexicon.safetensors", "model.safetensors":
-            assert (tmp_path / case.split()[0] / name).read_bytes() == (tmp_path / f"{case.split()[0]}again" / name).read_bytes()
+            assert (tmp_path / case.split()[0] / name).read_bytes() == (
+                tmp_path / f"{case.split()[0]}again" / name
+            ).read_bytes()
 
 
-def test_the_cards_snippets_run_without_the_package(trained, python, tmp_path):
+def test_the_cards_snippets_run_without_the_package(trained, bare_python, tmp_path):
     code = ""
     for task in TASKS:
         shutil.copytree(trained(task), tmp_path / task / "model")
         card = ModelCard.load(trained(task) / "README.md")
-        assert card.data.pipeline_tag == task and "100.0% of the texts have a link" in card.text and "| Fusion | residual |" in card.text
+        assert (
+            card.data.pipeline_tag == task
+            and "100.0% of the texts have a link" in card.text
+            and "| Fusion | residual |" in card.text
+        )
         snippet = card.text.split("```python\n")[1].split("```")[0]
         code += f"os.chdir({str(tmp_path / task)!r})\n{snippet}tasks.append(pipe.task)\n"
-    assert python(f"import os\ntasks = []\n{code}print(json.dumps(tasks))", bare=True) == list(TASKS)
+    assert bare_python(f"import os\ntasks = []\n{code}print(json.dumps(tasks))") == list(TASKS)
 
 
 def edit_json(path, **changes):
@@ -93,7 +102,9 @@ def cut(path):
 def change_table(folder, change):
     weights = load_file(folder / "model.safetensors")
     table = change(weights.pop("model.entity_table.weight"))
-    save_file({**weights, "model.entity_table.weight": table} if table is not None else weights, folder / "model.safetensors")
+    save_file(
+        {**weights, "model.entity_table.weight": table} if table is not None else weights, folder / "model.safetensors"
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,7 +118,10 @@ def change_table(folder, change):
         (lambda folder, pack: pack.lexicon.save(folder / "lexicon.safetensors"), "another pack"),
         (lambda folder, pack: change_table(folder, lambda table: table[:-1].clone()), "do not fit"),
         (lambda folder, pack: change_table(folder, lambda table: None), "has no model.entity_table.weight"),
-        (lambda folder, pack: edit_json(folder / "tokenizer_config.json", fusion="dekcor"), "different packs or fusions"),
+        (
+            lambda folder, pack: edit_json(folder / "tokenizer_config.json", fusion="dekcor"),
+            "different packs or fusions",
+        ),
         (lambda folder, pack: edit_json(folder / "config.json", format_version=2), "Upgrade knowledge_bert"),
     ],
 )
@@ -118,10 +132,22 @@ def test_a_damaged_checkpoint_gives_one_message(cli, drugs, trained, pack, tmp_p
 
 def test_nothing_is_unpickled_and_a_stored_config_grants_no_trust(cli, drugs, trained, tmp_path, monkeypatch):
     folder, file = shutil.copytree(trained(), tmp_path / "model"), drugs["text-classification"]["validation_file"]
-    assert {path.suffix for path in folder.rglob("*.*")} == {".py", ".json", ".jsonl", ".safetensors", ".parquet", ".md"}
+    assert {path.suffix for path in folder.rglob("*.*")} == {
+        ".py",
+        ".json",
+        ".jsonl",
+        ".safetensors",
+        ".parquet",
+        ".md",
+    }
     (folder / "extra.py").write_text("raise SystemExit('stored code ran')")
-    trusting = {"trust_remote_code": True, "auto_map": dict.fromkeys(["AutoConfig", "AutoModel", "AutoModelForSequenceClassification"], "extra.Extra")}
-    edit_json(folder / "config.json", **trusting, text_config={**load_json(folder / "config.json")["text_config"], **trusting})
+    trusting = {
+        "trust_remote_code": True,
+        "auto_map": dict.fromkeys(["AutoConfig", "AutoModel", "AutoModelForSequenceClassification"], "extra.Extra"),
+    }
+    edit_json(
+        folder / "config.json", **trusting, text_config={**load_json(folder / "config.json")["text_config"], **trusting}
+    )
     monkeypatch.setattr(torch, "load", lambda *args, **kwargs: pytest.fail("unpickled"))
     assert cli("predict", folder, file).rows == cli("predict", trained(), file).rows
 
@@ -134,9 +160,17 @@ def test_format_1_opens_with_the_same_outputs():
     expected = load_json(FIXTURES / "expected.json")
     pack = KnowledgePack.from_pretrained(FIXTURES / "pack")
     assert [list(each) for each in pack.link(expected["text"])] == expected["mentions"]
-    assert pack.graph.entities["aliases"][0].as_py() == ["acetylsalicylic acid", "ASA"] and pack.lexicon.facts(1) == [("is_a", 4), ("prevents", 2)]
+    assert pack.graph.entities["aliases"][0].as_py() == ["acetylsalicylic acid", "ASA"] and pack.lexicon.facts(1) == [
+        ("is_a", 4),
+        ("prevents", 2),
+    ]
     tokenizer = transformers.AutoTokenizer.from_pretrained(FIXTURES / "checkpoint", trust_remote_code=False)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(FIXTURES / "checkpoint", trust_remote_code=False)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        FIXTURES / "checkpoint", trust_remote_code=False
+    )
     inputs = tokenizer(expected["text"], return_tensors="pt")
-    assert inputs["knowledge_ids"].tolist() == expected["knowledge_ids"] and (model.model.entity_table.weight.numpy() == pack.vectors).all()
+    assert (
+        inputs["knowledge_ids"].tolist() == expected["knowledge_ids"]
+        and (model.model.entity_table.weight.numpy() == pack.vectors).all()
+    )
     torch.testing.assert_close(model(**inputs).logits.tolist(), expected["logits"], atol=1e-5, rtol=1e-4)

@@ -60,11 +60,18 @@ def write_umls(folder):
         atom("C1", "pyrexia", preferred=False, source="NCI"), atom("C1", "fever"), atom("C1", "Fieber", "GER"),
         atom("C1", "ague", preferred=False, suppress="O"), atom("C2", "sign"), atom("C3", '"quoted', source="NCI"),
     ]  # fmt: skip
-    relations = [("C2", "CHD", "C1", "isa"), ("C1", "PAR", "C2", "inverse_isa"), ("C1", "RO", "C3", "may_treat"), ("C1", "SIB", "C3", "")]
+    relations = [
+        ("C2", "CHD", "C1", "isa"),
+        ("C1", "PAR", "C2", "inverse_isa"),
+        ("C1", "RO", "C3", "may_treat"),
+        ("C1", "SIB", "C3", ""),
+    ]
     (folder / "MRCONSO.RRF").write_text("".join(atoms))
     (folder / "MRDEF.RRF").write_text("C1|A1|AT1||MSH|Hot.|N||\n")
     (folder / "MRSTY.RRF").write_text("C1|T184|A2|Sign or Symptom|AT2||\nC2|T033|A2|Finding|AT3||\n")
-    (folder / "MRREL.RRF").write_text("".join(f"{a}|A|AUI|{rel}|{b}|A|AUI|{rela}|R1||MSH|MSH|||N||\n" for a, rel, b, rela in relations))
+    (folder / "MRREL.RRF").write_text(
+        "".join(f"{a}|A|AUI|{rel}|{b}|A|AUI|{rela}|R1||MSH|MSH|||N||\n" for a, rel, b, rela in relations)
+    )
     return folder / "MRCONSO.RRF"
 
 
@@ -82,7 +89,9 @@ def write_sample(folder, suffix):
         **dict.fromkeys([".spo", ".txt"], "fever\tis_a\tsign\n"),
         **dict.fromkeys([".jsonl", ".ndjson"], json.dumps(row)),
         ".json": json.dumps([row]),
-        ".xml": MESH.format(RECORD.format("D1", "fever", "C01.1", "pyrexia") + RECORD.format("D2", "sign", "C01", "sign")),
+        ".xml": MESH.format(
+            RECORD.format("D1", "fever", "C01.1", "pyrexia") + RECORD.format("D2", "sign", "C01", "sign")
+        ),
         ".obo": OBO,
         **dict.fromkeys([".nt", ".ttl"], RDF),
     }
@@ -147,20 +156,28 @@ def test_obo_scopes_obsolete_terms_and_rdf_languages(tmp_path, caplog):
     graph = KnowledgeGraph.from_files(write_sample(tmp_path, ".obo"), synonym_scopes=["exact", "related"])
     assert entity(graph, "fever")["aliases"] == ["pyrexia", 'warmth "mild"']
     assert len(graph) == 2 and "1 obsolete terms" in caplog.text
-    assert facts(KnowledgeGraph.from_files(write_sample(tmp_path, ".ttl"), languages=["de"])) == [("Fieber", "broader", "sign")]
+    assert facts(KnowledgeGraph.from_files(write_sample(tmp_path, ".ttl"), languages=["de"])) == [
+        ("Fieber", "broader", "sign")
+    ]
 
 
 def test_xml_entities_are_never_expanded(tmp_path):
-    (tmp_path / "desc.xml").write_text(f'<!DOCTYPE x [<!ENTITY a "fever">]><x>{RECORD.format("D1", "&a;", "C01", "b")}</x>')
+    (tmp_path / "desc.xml").write_text(
+        f'<!DOCTYPE x [<!ENTITY a "fever">]><x>{RECORD.format("D1", "&a;", "C01", "b")}</x>'
+    )
     with pytest.raises(ValueError, match="never expanded"):
         KnowledgeGraph.from_files(tmp_path / "desc.xml")
 
 
-CLEAN = [["id", "name", "definition"], ["007", "NA", 'A "salt", of sorts'], ["8", "null", '"Nothing" at all'], ["9", "café", ""]]
+CLEAN = [
+    ["id", "name", "definition"],
+    ["007", "NA", 'A "salt", of sorts'],
+    ["8", "null", '"Nothing" at all'],
+    ["9", "café", ""],
+]
 
 
 def delimited(delimiter, quoting=csv.QUOTE_MINIMAL, rows=CLEAN):
-
 
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting, lineterminator="\n").writerows(rows)
@@ -198,7 +215,9 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, name, text):
 def test_a_quoted_line_break_joins_lines_and_stray_quotes_do_not(tmp_path):
     (tmp_path / "a.tsv").write_text('name\tdefinition\na\t"one\ntwo"\nb\tthree\n')
     (tmp_path / "b.tsv").write_text('name\tdefinition\na\t"one\nb\ttwo"\n')
-    definitions = [KnowledgeGraph.from_files(tmp_path / name).entities["definition"].to_pylist() for name in ("a.tsv", "b.tsv")]
+    definitions = [
+        KnowledgeGraph.from_files(tmp_path / name).entities["definition"].to_pylist() for name in ("a.tsv", "b.tsv")
+    ]
     assert definitions == [["one\ntwo", "three"], ['"one', 'two"']]
 
 

@@ -22,7 +22,13 @@ print(json.dumps(results))
 @pytest.fixture
 def hub(tmp_path):
     with Hub() as server:
-        server.env = {"HF_ENDPOINT": server.url, "HF_HUB_DISABLE_XET": "1", "HF_TOKEN": "hf_dummy", "HF_HOME": str(tmp_path / "home"), "no_proxy": "127.0.0.1"}
+        server.env = {
+            "HF_ENDPOINT": server.url,
+            "HF_HUB_DISABLE_XET": "1",
+            "HF_TOKEN": "hf_dummy",
+            "HF_HOME": str(tmp_path / "home"),
+            "no_proxy": "127.0.0.1",
+        }
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -31,17 +37,24 @@ def hub(tmp_path):
 def test_a_failed_push_is_retried_and_the_model_loads_by_name_then_offline(hub, python, drugs, tmp_path):
     flags = drugs["question-answering"]
     hub.refuses_commits = True
-    train = ["train", *as_flags({**flags, "output_dir": "out", "push_to_hub": True, "hub_model_id": "me/model", "save_steps": 30})]
+    train = [
+        "train",
+        *as_flags({**flags, "output_dir": "out", "push_to_hub": True, "hub_model_id": "me/model", "save_steps": 30}),
+    ]
     ((status, message),) = python(COMMANDS, json.dumps([train]), env=hub.env)
     assert status == 1 and (tmp_path / "out/model.safetensors").exists()
     hub.refuses_commits = False
     assert python(COMMANDS, json.dumps([message.split("again: knowledge-bert ")[1].split()]), env=hub.env) == [[0, ""]]
     files = hub.repos["me/model"]["files"]
-    assert not [name for name in files if name.endswith((".bin", ".pt", ".pth")) or "/" in name or "predictions" in name]
+    assert not [
+        name for name in files if name.endswith((".bin", ".pt", ".pth")) or "/" in name or "predictions" in name
+    ]
 
     card = ModelCard(files["README.md"].decode())
     measured = load_json(tmp_path / "out/eval_results.json")
-    assert {each.metric_type: each.metric_value for each in card.data.eval_results} == {key: measured[f"eval_{key}"] for key in ("exact_match", "f1")}
+    assert {each.metric_type: each.metric_value for each in card.data.eval_results} == {
+        key: measured[f"eval_{key}"] for key in ("exact_match", "f1")
+    }
     assert card.data.pipeline_tag == "question-answering" and str(tmp_path.parent) not in card.content
     snippet = card.text.split("```python\n")[1].split("```")[0]
     code = f"{snippet}\nprint(json.dumps(pipe(json.loads(open(sys.argv[1]).readline()))['answer']))"

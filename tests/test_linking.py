@@ -10,12 +10,20 @@ NAMES = [
     "metastasis", "hypertension", "Necrosis, Renal", "strasse", "Will", "2019", "北京", "北京大学", "thrombocytopenia", "ASPIRIN",
     "hypotension", "induced hypotension", "myocardial infarction", "рак",
 ]  # fmt: skip
-ACRONYMS = {"World Health Organization": "WHO", "Wiskott-Aldrich syndrome": "WAS", "painkiller": "NSAID", "multiple sclerosis": "MS", "mass spectrometry": "MS"}
+ACRONYMS = {
+    "World Health Organization": "WHO",
+    "Wiskott-Aldrich syndrome": "WAS",
+    "painkiller": "NSAID",
+    "multiple sclerosis": "MS",
+    "mass spectrometry": "MS",
+}
 
 
 @pytest.fixture(scope="module")
 def linker(backbone):
-    entities = [{"name": name} for name in NAMES] + [{"name": name, "aliases": short, "definition": "x"} for name, short in ACRONYMS.items()]
+    entities = [{"name": name} for name in NAMES] + [
+        {"name": name, "aliases": short, "definition": "x"} for name, short in ACRONYMS.items()
+    ]
     graph = KnowledgeGraph.from_records(entities)
 
     def make(**options):
@@ -103,7 +111,10 @@ def test_the_link_command_prints_a_line_for_each_line_and_reports(cli, pack, tmp
     pack().save_pretrained(tmp_path / "pack")
     (tmp_path / "texts.txt").write_bytes("\ufeff Fever\r\n\r\nfever, Fever\r\n".encode())
     result = cli("link", tmp_path / "pack", tmp_path / "texts.txt")
-    assert result.rows[0] == {"text": " Fever", "mentions": [{"start": 1, "end": 6, "text": "Fever", "entity_id": "D8", "name": "fever"}]}
+    assert result.rows[0] == {
+        "text": " Fever",
+        "mentions": [{"start": 1, "end": 6, "text": "Fever", "entity_id": "D8", "name": "fever"}],
+    }
     assert [len(row["mentions"]) for row in result.rows] == [1, 0, 2]
     assert "66.7% of the texts" in result.err and "2  Fever -> D8 fever" in result.err
 
@@ -123,6 +134,8 @@ print(json.dumps(os.read(reader, 1000).decode()))
 
 def test_the_linker_reaches_its_target_on_bc5cdr(data, python):
 
-    scores = python(f"import runpy; sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); runpy.run_module('linking', run_name='__main__')")
+    scores = python(
+        f"import runpy; sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); runpy.run_module('linking', run_name='__main__')"
+    )
     assert scores["knowledge_bert"]["recall"] >= 0.78, json.dumps(scores)
     assert scores["knowledge_bert"]["right_id"] >= 0.95

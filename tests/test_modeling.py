@@ -18,7 +18,9 @@ from knowledge_bert.families import FAMILIES
 from knowledge_bert.fusion import FUSIONS
 
 HEADS = ["Model", "ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering"]
-POSSIBLE = [(family, fusion) for family in FAMILIES for fusion in FUSIONS if (family, fusion) != ("deberta-v2", "kbert")]
+POSSIBLE = [
+    (family, fusion) for family in FAMILIES for fusion in FUSIONS if (family, fusion) != ("deberta-v2", "kbert")
+]
 WITH_VECTORS = [name for name, fusion in FUSIONS.items() if fusion.ids_are == "entities"]
 
 
@@ -42,7 +44,10 @@ def test_without_knowledge_a_model_is_its_backbone_with_its_head(backbone, pack,
     auto_class = getattr(transformers, f"AutoModel{head.removeprefix('Model')}")
     name = backbone(family, auto_class, initializer_range=0.2)
     model = getattr(knowledge_bert, f"KnowledgeBert{head}").from_backbone(name, pack(family), fusion)
-    tokenizer, stock = KnowledgeBertTokenizer.from_backbone(name, pack(family), fusion), auto_class.from_pretrained(name)
+    tokenizer, stock = (
+        KnowledgeBertTokenizer.from_backbone(name, pack(family), fusion),
+        auto_class.from_pretrained(name),
+    )
     for side in "left", "right":
         options = {"padding": True, "padding_side": side, "return_tensors": "pt"}
         plain = transformers.AutoTokenizer.from_pretrained(name)([TEXT, "fever"], [PAIR, "it"], **options)
@@ -114,10 +119,14 @@ def test_k2e_sums_two_word_embeddings(make, family, literal):
 def test_kbert_gives_branches_soft_positions_and_shows_them_only_to_their_mention(make, backbone, pack):
     encoding = KnowledgeBertTokenizer.from_backbone(backbone(), pack(), "kbert")("aspirin now", return_tensors="pt")
     assert encoding.tokens() == "[CLS] asp ##irin is a pain reliever prevents stroke now [SEP]".split()
-    positions, visible = make("kbert")[0].model.fusion.structure(encoding["knowledge_ids"], encoding["attention_mask"].bool())
+    positions, visible = make("kbert")[0].model.fusion.structure(
+        encoding["knowledge_ids"], encoding["attention_mask"].bool()
+    )
     assert positions.tolist() == [[0, 1, 2, 3, 4, 5, 6, 3, 4, 3, 4]]
     rows = ["".join(".x"[seen] for seen in row) for row in visible[0].tolist()]
-    assert rows == ["xxx......xx"] + ["xxxxxxxxxxx"] * 2 + [".xxxxxx...."] * 4 + [".xx....xx.."] * 2 + ["xxx......xx"] * 2
+    assert (
+        rows == ["xxx......xx"] + ["xxxxxxxxxxx"] * 2 + [".xxxxxx...."] * 4 + [".xx....xx.."] * 2 + ["xxx......xx"] * 2
+    )
 
 
 def test_kbert_is_refused_where_positions_are_ignored(make):
@@ -125,19 +134,27 @@ def test_kbert_is_refused_where_positions_are_ignored(make):
         make("kbert", "deberta-v2")
 
 
-@pytest.mark.parametrize("labels", [torch.tensor([0, 2]), torch.tensor([[0.0, 1, 1], [1, 0, 0]]), torch.tensor([0.5, 2.0])])
+@pytest.mark.parametrize(
+    "labels", [torch.tensor([0, 2]), torch.tensor([[0.0, 1, 1], [1, 0, 0]]), torch.tensor([0.5, 2.0])]
+)
 def test_each_kind_of_label_has_the_stock_loss(backbone, pack, labels):
     count = 1 if labels.ndim == 1 and labels.is_floating_point() else 3
     name = backbone("bert", transformers.AutoModelForSequenceClassification, num_labels=count)
     ids = torch.tensor([[2, 9, 3], [2, 10, 3]])
     stock = transformers.AutoModelForSequenceClassification.from_pretrained(name)
-    assert_close(KnowledgeBertForSequenceClassification.from_backbone(name, pack())(ids, labels=labels).loss, stock(ids, labels=labels).loss)
+    assert_close(
+        KnowledgeBertForSequenceClassification.from_backbone(name, pack())(ids, labels=labels).loss,
+        stock(ids, labels=labels).loss,
+    )
 
 
 def test_a_head_of_another_size_keeps_all_but_its_last_layer(backbone, pack):
     name = backbone("distilbert", transformers.AutoModelForSequenceClassification)
     model = KnowledgeBertForSequenceClassification.from_backbone(name, pack("distilbert"), num_labels=5)
-    assert_close(model.head.pre_classifier.weight, transformers.AutoModelForSequenceClassification.from_pretrained(name).pre_classifier.weight)
+    assert_close(
+        model.head.pre_classifier.weight,
+        transformers.AutoModelForSequenceClassification.from_pretrained(name).pre_classifier.weight,
+    )
     assert model.untrained_modules == ("head.classifier.",) and model.head.classifier.out_features == 5
 
 
@@ -187,7 +204,9 @@ def test_resized_embeddings_hidden_states_and_dtype_reach_the_backbone(make, tmp
     model, inputs = make()
     model.resize_token_embeddings(300)
     model.save_pretrained(tmp_path)
-    loaded = KnowledgeBertForSequenceClassification.from_pretrained(tmp_path, output_hidden_states=True, dtype=torch.bfloat16)
+    loaded = KnowledgeBertForSequenceClassification.from_pretrained(
+        tmp_path, output_hidden_states=True, dtype=torch.bfloat16
+    )
     assert {parameter.dtype for parameter in loaded.parameters()} == {torch.bfloat16}
     assert len(loaded(**inputs).hidden_states) == 3 and loaded.get_input_embeddings().num_embeddings == 300
     assert isinstance(loaded(**inputs, return_dict=False), tuple)

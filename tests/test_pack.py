@@ -20,14 +20,18 @@ MATRIX = np.random.default_rng(0).normal(size=(len(IDS), 6)).astype(np.float32)
 
 
 def lines(delimiter, count=None):
-    return "".join(delimiter.join([name, *map(str, row)]) + "\n" for name, row in list(zip(IDS, MATRIX, strict=True))[:count])
+    return "".join(
+        delimiter.join([name, *map(str, row)]) + "\n" for name, row in list(zip(IDS, MATRIX, strict=True))[:count]
+    )
 
 
 @pytest.fixture
 def build(graph, backbone, tmp_path):
     (tmp_path / "embeddings.csv").write_text(lines(","))
     options = {"graph_embeddings": str(tmp_path / "embeddings.csv"), "definition_cache": str(tmp_path / "cache")}
-    return lambda vectors, family="bert", **more: KnowledgePack.build(graph, backbone(family), vectors, **{**options, **more})
+    return lambda vectors, family="bert", **more: KnowledgePack.build(
+        graph, backbone(family), vectors, **{**options, **more}
+    )
 
 
 @pytest.mark.parametrize("vectors", [*VECTORS, *CONTROLS, "random:definition"])
@@ -51,9 +55,19 @@ def test_auto_vectors_put_kin_together_in_any_shape_of_graph(backbone, shape):
     generator = random.Random(0)
     names = ["".join(generator.choices("bcdfgklmnp", k=7)) for _ in range(40)]
     triples = [(name, "r", f"kind{index % 2}") for index, name in enumerate(names)]
-    triples += {"both ways": [each[::-1] for each in triples], "cycle": [("kind0", "r", "x"), ("x", "r", "y"), ("y", "r", "kind0")]}.get(shape, [])
-    entities = [{"name": name, "definition": ["sweet fruit", "hard metal"][i % 2] * (shape == "words")} for i, name in enumerate(names)]
-    vectors = KnowledgePack.build(KnowledgeGraph.from_records(entities, triples * (shape != "words")), backbone()).vectors[1:41].astype(float)
+    triples += {
+        "both ways": [each[::-1] for each in triples],
+        "cycle": [("kind0", "r", "x"), ("x", "r", "y"), ("y", "r", "kind0")],
+    }.get(shape, [])
+    entities = [
+        {"name": name, "definition": ["sweet fruit", "hard metal"][i % 2] * (shape == "words")}
+        for i, name in enumerate(names)
+    ]
+    vectors = (
+        KnowledgePack.build(KnowledgeGraph.from_records(entities, triples * (shape != "words")), backbone())
+        .vectors[1:41]
+        .astype(float)
+    )
     similarity = vectors @ vectors.T
     assert similarity[::2, ::2].min() > similarity[::2, 1::2].max() + 0.05
 
@@ -62,9 +76,13 @@ def test_controls_keep_the_links_and_the_scale_and_lose_the_knowledge(pack):
     real, shuffled, noise = pack(), pack().as_control("shuffled"), pack().as_control("random")
     assert sorted(map(bytes, shuffled.vectors)) == sorted(map(bytes, real.vectors))
     assert (shuffled.vectors != real.vectors).any(axis=1)[1:].all()
-    assert np.allclose(np.linalg.norm(noise.vectors[1:], axis=1), np.linalg.norm(real.vectors[1:], axis=1).mean(), atol=0.01)
+    assert np.allclose(
+        np.linalg.norm(noise.vectors[1:], axis=1), np.linalg.norm(real.vectors[1:], axis=1).mean(), atol=0.01
+    )
     assert shuffled.link(PAIR) == real.link(PAIR)
-    assert shuffled.lexicon.facts(1) != real.lexicon.facts(1) and shuffled.lexicon.definition(1) != real.lexicon.definition(1)
+    assert shuffled.lexicon.facts(1) != real.lexicon.facts(1) and shuffled.lexicon.definition(
+        1
+    ) != real.lexicon.definition(1)
 
 
 @pytest.mark.parametrize("name", ["a.csv", "header.csv", "a.vec", "a.npy", "a.safetensors"])
@@ -83,7 +101,11 @@ def test_bad_embeddings_are_refused_and_never_unpickled(graph, tmp_path):
     (tmp_path / "short.csv").write_text(lines(",") + "D9,1.0\n")
     (tmp_path / "other.csv").write_text("C1,1.0,2.0\n")
     np.save(tmp_path / "objects.npy", np.array([{}], dtype=object))
-    for name, message in ("short.csv", "line 9"), ("other.csv", "None of the ids"), ("objects.npy", "matrix of numbers"):
+    for name, message in (
+        ("short.csv", "line 9"),
+        ("other.csv", "None of the ids"),
+        ("objects.npy", "matrix of numbers"),
+    ):
         with pytest.raises(ValueError, match=message):
             read_embeddings(graph, tmp_path / name, str(tmp_path / "other.csv"), "utf-8")
 
@@ -91,13 +113,23 @@ def test_bad_embeddings_are_refused_and_never_unpickled(graph, tmp_path):
 @pytest.mark.parametrize("model", TRAINABLE)
 def test_graph_embeddings_are_trained(build, model, monkeypatch, tmp_path):
     monkeypatch.setenv("PYSTOW_HOME", str(tmp_path))
-    short, longer = (build("contrastive", graph_embeddings=model, graph_embedding_epochs=epochs).vectors for epochs in (1, 3))
+    short, longer = (
+        build("contrastive", graph_embeddings=model, graph_embedding_epochs=epochs).vectors for epochs in (1, 3)
+    )
     assert short[1:].any(axis=1).all() and not np.array_equal(short, longer)
 
 
 def test_only_entities_with_a_vector_are_linked_on_request(build, tmp_path):
     (tmp_path / "some.csv").write_text(lines(",", 7))
-    names = [[each.name for each in build("homogenized", graph_embeddings=str(tmp_path / "some.csv"), require_vector=only).link("stroke, fever")] for only in (False, True)]
+    names = [
+        [
+            each.name
+            for each in build("homogenized", graph_embeddings=str(tmp_path / "some.csv"), require_vector=only).link(
+                "stroke, fever"
+            )
+        ]
+        for only in (False, True)
+    ]
     assert names == [["stroke", "fever"], ["stroke"]]
 
 
@@ -105,33 +137,50 @@ def test_the_papers_alignment_collapses_and_warns_and_the_others_do_not(caplog):
     generator = np.random.default_rng(0)
     sources = generator.normal(size=(6000, 20)).astype(np.float32)
     # As word embeddings are: small, wide, and with a large part in common.
-    targets = (0.002 * sources @ generator.normal(size=(20, 768)) + 0.02 + 0.01 * generator.normal(size=(6000, 768))).astype(np.float32)
+    targets = (
+        0.002 * sources @ generator.normal(size=(20, 768)) + 0.02 + 0.01 * generator.normal(size=(6000, 768))
+    ).astype(np.float32)
 
     def assess(align):
         torch.manual_seed(0)
         return alignment.assess(align(sources[500:], targets[500:])(sources[:500]), targets[:500])
 
-    for align in alignment.contrastive_mlp, alignment.least_squares, alignment.orthogonal, alignment.iterative_normalization:
+    for align in (
+        alignment.contrastive_mlp,
+        alignment.least_squares,
+        alignment.orthogonal,
+        alignment.iterative_normalization,
+    ):
         assert assess(align)["hits_at_10"] > 0.5
     assert "collapsed" not in caplog.text
     paper = assess(alignment.paper_mlp)
     assert paper["mean_cosine"] > 0.99 and paper["chance"] == 0.02 and "collapsed" in caplog.text
 
 
-@pytest.mark.parametrize("family, head, pooled", [("bert", "", True), ("bert", "ForQuestionAnswering", False), ("distilbert", "", False)])
-def test_a_definition_is_the_pooler_output_only_if_that_was_trained(graph, backbone, tmp_path, caplog, family, head, pooled):
+@pytest.mark.parametrize(
+    "family, head, pooled", [("bert", "", True), ("bert", "ForQuestionAnswering", False), ("distilbert", "", False)]
+)
+def test_a_definition_is_the_pooler_output_only_if_that_was_trained(
+    graph, backbone, tmp_path, caplog, family, head, pooled
+):
     name = backbone(family, getattr(transformers, f"AutoModel{head}"))
     vector = KnowledgePack.build(graph, name, "definition", definition_cache=str(tmp_path)).vectors[1]
-    output = transformers.AutoModel.from_pretrained(name)(**transformers.AutoTokenizer.from_pretrained(name)("A drug for pain.", return_tensors="pt"))
+    output = transformers.AutoModel.from_pretrained(name)(
+        **transformers.AutoTokenizer.from_pretrained(name)("A drug for pain.", return_tensors="pt")
+    )
     assert np.allclose(vector, (output.pooler_output if pooled else output[0].mean(1))[0].detach(), atol=2e-3)
     assert ("no trained pooler" in caplog.text) != pooled
 
 
 def test_the_mean_with_definitions_is_literal_or_at_one_scale(build, backbone):
-    aligned, defined, both = (build(name).vectors.astype(float) for name in ("homogenized", "definition", "homogenized+definition"))
+    aligned, defined, both = (
+        build(name).vectors.astype(float) for name in ("homogenized", "definition", "homogenized+definition")
+    )
     assert np.allclose(both[1], (aligned[1] + defined[1]) / 2, atol=1e-3) and np.array_equal(both[3], aligned[3])
     for name in "homogenized", "definition":
-        assert np.linalg.norm(build(name, match_scale=True).vectors[1]) == pytest.approx(Backbone(backbone()).word_norm, rel=0.01)
+        assert np.linalg.norm(build(name, match_scale=True).vectors[1]) == pytest.approx(
+            Backbone(backbone()).word_norm, rel=0.01
+        )
 
 
 def test_encoding_definitions_resumes_and_keeps_to_the_corpus(build, monkeypatch):
@@ -158,7 +207,10 @@ def test_a_pack_is_cut_down_to_a_corpus_or_to_types(pack):
     small = pack().subset([TEXT])
     assert len(small) < len(pack()) and small.link(TEXT) == pack().link(TEXT) and not small.link("fever, stroke")
     row = small.lexicon.row("D3")
-    assert np.array_equal(small.vectors[row], pack().vectors[3]) and small.lexicon.name(small.lexicon.facts(row)[0][1]) == "disease"
+    assert (
+        np.array_equal(small.vectors[row], pack().vectors[3])
+        and small.lexicon.name(small.lexicon.facts(row)[0][1]) == "disease"
+    )
     assert [each.name for each in pack().subset(semantic_types=["Disease"]).link(PAIR)] == ["stroke", "fever"]
     with pytest.raises(ValueError, match="types are: drug, disease"):
         pack().subset(semantic_types=["T047"])
@@ -230,7 +282,8 @@ def test_editing_adds_corrects_and_leaves_the_rest(backbone, pack, tmp_path):
     stale = tokenizer("fever", return_tensors="pt")
     before = wake(model)(**stale)[0]
     added = KnowledgeGraph.from_records(
-        [{"id": "N1", "name": "gout"}, {"id": "D8", "name": "pyrexia"}], [("N1", "is_a", "disease"), ("D2", "is_a", "D4")]
+        [{"id": "N1", "name": "gout"}, {"id": "D8", "name": "pyrexia"}],
+        [("N1", "is_a", "disease"), ("D2", "is_a", "D4")],
     )
     edit_knowledge(model, tokenizer, add=added, remove=[("stroke", "is_a", "D5")])
     for each in model, tokenizer:

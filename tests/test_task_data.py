@@ -30,7 +30,13 @@ def read(tmp_path):
         ("a.csv", "\ufeffMy data\r\n\r\nText;LABEL\r\nNA;Yes\r\nb; yes \r\nc;Yes\r\nd;007\r\n"),
         ("a.tsv", "label\ttext_a\nYes\tNA\nYES\tb\nYes\tc\n007\td\n"),
         ("no-header.tsv", "NA\tYes\nb\tyes\nc\tYes\nd\t007\n"),
-        ("a.jsonl", "".join(f'{{"sentence": "{t}", "label": "{v}"}}\n\n' for t, v in zip(["NA", *"bcd"], ["Yes", "yes ", "Yes", "007"], strict=True))),
+        (
+            "a.jsonl",
+            "".join(
+                f'{{"sentence": "{t}", "label": "{v}"}}\n\n'
+                for t, v in zip(["NA", *"bcd"], ["Yes", "yes ", "Yes", "007"], strict=True)
+            ),
+        ),
     ],
 )
 def test_labelled_texts_as_people_save_them(read, name, text):
@@ -46,7 +52,11 @@ def test_pairs_without_a_header_as_lcqmc_has_them(read):
 
 @pytest.mark.parametrize(
     "labels, kind",
-    [([1, 0, 1.0], "single_label_classification"), ([0.5, 2, 1], "regression"), ([["a"], [], ["a", "b"]], "multi_label_classification")],
+    [
+        ([1, 0, 1.0], "single_label_classification"),
+        ([0.5, 2, 1], "regression"),
+        ([["a"], [], ["a", "b"]], "multi_label_classification"),
+    ],
 )
 def test_the_labels_tell_the_kind_of_problem(read, labels, kind):
     examples = read("text-classification", "a.json", json.dumps([{"text": "x", "label": label} for label in labels]))
@@ -56,12 +66,29 @@ def test_the_labels_tell_the_kind_of_problem(read, labels, kind):
 
 def test_a_head_that_knows_the_labels_keeps_their_order():
     examples = [Example("1", "", "x", label=label) for label in ("negative", "positive")]
-    assert TextClassification.configure(examples, {}, ["POSITIVE", "NEGATIVE"])["id2label"] == {0: "POSITIVE", 1: "NEGATIVE"}
+    assert TextClassification.configure(examples, {}, ["POSITIVE", "NEGATIVE"])["id2label"] == {
+        0: "POSITIVE",
+        1: "NEGATIVE",
+    }
 
 
 def test_pubmedqa_as_published_and_as_on_the_hub(read):
-    published = {"5": {"QUESTION": "Is it?", "CONTEXTS": ["One.", "Two."], "LABELS": ["AIM", "RESULT"], "LONG_ANSWER": "It is.", "final_decision": "yes"}}
-    hub = {"pubid": 5, "question": "Is it?", "context": {"contexts": ["One.", "Two."], "labels": ["AIM", "RESULT"]}, "long_answer": "It is.", "final_decision": "yes"}
+    published = {
+        "5": {
+            "QUESTION": "Is it?",
+            "CONTEXTS": ["One.", "Two."],
+            "LABELS": ["AIM", "RESULT"],
+            "LONG_ANSWER": "It is.",
+            "final_decision": "yes",
+        }
+    }
+    hub = {
+        "pubid": 5,
+        "question": "Is it?",
+        "context": {"contexts": ["One.", "Two."], "labels": ["AIM", "RESULT"]},
+        "long_answer": "It is.",
+        "final_decision": "yes",
+    }
     from_hub = read_examples("text-classification", Source("hub", {}, datasets.Dataset.from_list([hub])))
     for (each,) in read("text-classification", "ori_pqal.json", json.dumps(published)), from_hub:
         assert (each.id, each.text, each.text_pair, each.label) == ("5", "Is it?", "One. Two.", "yes")
@@ -69,7 +96,15 @@ def test_pubmedqa_as_published_and_as_on_the_hub(read):
 
 def test_questions_as_squad_nests_them_and_as_the_hub_lays_them_out(read):
     question = {"id": 3, "question": "What?", "is_impossible": False}
-    nested = {"data": [{"paragraphs": [{"context": "a flu b flu", "qas": [{**question, "answers": [{"text": "flu", "answer_start": 7}]}]}]}]}
+    nested = {
+        "data": [
+            {
+                "paragraphs": [
+                    {"context": "a flu b flu", "qas": [{**question, "answers": [{"text": "flu", "answer_start": 7}]}]}
+                ]
+            }
+        ]
+    }
     hub = {**question, "document_id": 1, "context": "a flu b flu", "answers": {"text": ["flu"], "answer_start": [7]}}
     for (each,) in (
         read("question-answering", "a.json", json.dumps(nested)),
@@ -97,7 +132,9 @@ def test_every_layout_of_entities(read, name, text):
 
 
 def test_hub_class_numbers_become_names():
-    features = datasets.Features(tokens=datasets.List(datasets.Value("string")), ner_tags=datasets.List(datasets.ClassLabel(names=["O", "B-X"])))
+    features = datasets.Features(
+        tokens=datasets.List(datasets.Value("string")), ner_tags=datasets.List(datasets.ClassLabel(names=["O", "B-X"]))
+    )
     dataset = datasets.Dataset.from_list([{"tokens": ["a", "b"], "ner_tags": [0, 1]}], features)
     assert read_examples("token-classification", Source("hub", {}, dataset))[0].label == [(2, 3, "X")]
 
@@ -111,16 +148,31 @@ def test_tags_decode_as_the_conll_scorer_reads_them():
 @pytest.mark.parametrize(
     "task, name, text, message",
     [
-        ("text-classification", "a.csv", "title,label\nx,a\n", "no column 'text'. Its columns are: title, label.*--text_column"),
+        (
+            "text-classification",
+            "a.csv",
+            "title,label\nx,a\n",
+            "no column 'text'. Its columns are: title, label.*--text_column",
+        ),
         ("text-classification", "a.csv", "words,kind\nx,a\ny,a\nz,a\nw,a\n", "no column 'text'"),
         ("text-classification", "a.csv", "text,label\nx,a\ny,\n", "a.csv, line 3 has no label"),
         ("text-classification", "a.csv", "text,label\nx, y,a\n", "a.csv, line 2 has 3 cells"),
         ("text-classification", "a.csv", "text,label\n", "has no examples"),
         ("question-answering", "a.json", '{"data": [{"context": "x"}]}', "article 1 is not in SQuAD's format"),
-        ("question-answering", "a.jsonl", '{"question": "q", "context": "c", "answers": [3]}', "line 1 has malformed answers"),
+        (
+            "question-answering",
+            "a.jsonl",
+            '{"question": "q", "context": "c", "answers": [3]}',
+            "line 1 has malformed answers",
+        ),
         ("token-classification", "a.jsonl", '{"tokens": ["a", "b"], "tags": ["O"]}', "2 tokens and 1 tags"),
         ("token-classification", "a.jsonl", '{"tokens": ["a"], "tags": [3]}', "Write tags as names"),
-        ("token-classification", "a.txt", PUBTATOR.replace("\t21\t", "\t20\t").replace("\t28\t", "\t27\t"), "line 4 says that 'aspirin'"),
+        (
+            "token-classification",
+            "a.txt",
+            PUBTATOR.replace("\t21\t", "\t20\t").replace("\t28\t", "\t27\t"),
+            "line 4 says that 'aspirin'",
+        ),
     ],
 )
 def test_bad_task_data_is_refused_with_its_place(read, task, name, text, message):
@@ -129,8 +181,16 @@ def test_bad_task_data_is_refused_with_its_place(read, task, name, text, message
 
 
 def metamap(text, offset, spans):
-    candidates = [{"CandidateCUI": cui, "ConceptPIs": [{"StartPos": str(offset + at), "Length": str(length)}]} for at, length, cui in spans]
-    phrase = {"Mappings": [{"MappingCandidates": candidates}, {"MappingCandidates": [{**candidates[0], "CandidateCUI": "D8"}]}]}
+    candidates = [
+        {"CandidateCUI": cui, "ConceptPIs": [{"StartPos": str(offset + at), "Length": str(length)}]}
+        for at, length, cui in spans
+    ]
+    phrase = {
+        "Mappings": [
+            {"MappingCandidates": candidates},
+            {"MappingCandidates": [{**candidates[0], "CandidateCUI": "D8"}]},
+        ]
+    }
     return {"PMID": "7", "UttText": text, "UttStartPos": str(offset), "Phrases": [phrase]}
 
 
@@ -139,7 +199,18 @@ MENTION_FILES = {
     "mmi": "7|MMI|9.5|x|D3|[dsyn]|[t]|TI|2/5,8/6|\n7|MMI|1.0|x|D8|[dsyn]|[t]|TI|2/5|\n7|AA|a|b|1|1|1|1|0:1\n"
     "7|MMI|2.0|x|D1|[phsu]|[t]|AB|[21/7],[90/7]|\n7|MMI|2.0|x|C404|[phsu]|[t]|AB|16/4|\n",
     "metamap": json.dumps(
-        {"AllDocuments": [{"Document": {"Utterances": [metamap("A heart attack. ", 0, [(2, 12, "D3")]), metamap("Take aspirin", 16, [(5, 7, "D1")])]}}]}
+        {
+            "AllDocuments": [
+                {
+                    "Document": {
+                        "Utterances": [
+                            metamap("A heart attack. ", 0, [(2, 12, "D3")]),
+                            metamap("Take aspirin", 16, [(5, 7, "D1")]),
+                        ]
+                    }
+                }
+            ]
+        }
     ),
 }
 
@@ -156,9 +227,14 @@ def test_mentions_from_every_other_tool(pack, tmp_path, caplog, kind):
 
 
 def test_metrics_give_the_values_worked_out_by_hand():
-    squad = Squad().compute(predictions=["The flu!", "a bad cold", "", "x"], references=[["flu", "y"], ["cold"], [], []])
+    squad = Squad().compute(
+        predictions=["The flu!", "a bad cold", "", "x"], references=[["flu", "y"], ["cold"], [], []]
+    )
     assert squad == {"exact_match": 50.0, "f1": pytest.approx(100 * (1 + 2 / 3 + 1) / 4)}
-    assert Classes().compute(predictions=list("aaab"), references=list("aabb")) == {"accuracy": 0.75, "f1": pytest.approx((0.8 + 2 / 3) / 2)}
+    assert Classes().compute(predictions=list("aaab"), references=list("aabb")) == {
+        "accuracy": 0.75,
+        "f1": pytest.approx((0.8 + 2 / 3) / 2),
+    }
     sets = Sets().compute(predictions=[["a", "b"], []], references=[["a"], ["c", "d"]])
     assert (sets["precision"], sets["recall"], sets["f1"]) == (0.5, 1 / 3, 0.4)
 
@@ -190,9 +266,14 @@ def test_clean_mends_questions_and_keeps_the_answer_in_place(cli, tmp_path, layo
     start = ARTICLE.rindex("α") - 2
     if layout == "nested":
         qas = [{"id": 1, "question": question, "answers": [{"text": "α cells", "answer_start": start}]}]
-        write_rows(tmp_path / "in.json", [{"version": "v", "data": [{"paragraphs": [{"context": ARTICLE, "qas": qas}]}]}])
+        write_rows(
+            tmp_path / "in.json", [{"version": "v", "data": [{"paragraphs": [{"context": ARTICLE, "qas": qas}]}]}]
+        )
     else:
-        write_rows(tmp_path / "in.json", [{"question": question, "context": ARTICLE, "answers": {"text": ["α cells"], "answer_start": [start]}}])
+        write_rows(
+            tmp_path / "in.json",
+            [{"question": question, "context": ARTICLE, "answers": {"text": ["α cells"], "answer_start": [start]}}],
+        )
     changes = cli("clean", tmp_path / "in.json", output=tmp_path / "out.json").rows
     (example,) = read_examples("question-answering", Source(str(tmp_path / "out.json"), {}))
     assert example.text == cleaned and example.label == [("alpha cells", example.text_pair.rindex("alpha"), False)]
@@ -203,7 +284,11 @@ def test_clean_mends_questions_and_keeps_the_answer_in_place(cli, tmp_path, layo
 
 def test_clean_leaves_none_of_covid_qas_bad_offsets(cli, data, tmp_path):
     changes = cli("clean", data / "covid_qa/200423_covidQA.json", output=tmp_path / "out.json").rows
-    answers = [answer for each in read_examples("question-answering", Source(str(tmp_path / "out.json"), {})) for answer in each.label]
+    answers = [
+        answer
+        for each in read_examples("question-answering", Source(str(tmp_path / "out.json"), {}))
+        for answer in each.label
+    ]
     assert sum(each["rule"] == "offset" for each in changes) == 234
     assert len(answers) == 1380 and all(answer.start is not None and not answer.repaired for answer in answers)
 
@@ -226,6 +311,11 @@ def test_published_task_data(data, task, path, count):
 
 def test_published_metamap_output(data):
     first = read_mentions(str(data / "formats/metamap/metamap2020.json"))[0]
-    assert [first.text[start:end] for start, end, _ in sorted(first.spans)] == ["main", "cause", "HIV-1 infection", "children"]
+    assert [first.text[start:end] for start, end, _ in sorted(first.spans)] == [
+        "main",
+        "cause",
+        "HIV-1 infection",
+        "children",
+    ]
     spans = {each.id: each.spans for each in read_mentions(str(data / "formats/metamap/MMI_sample.txt"))}
     assert spans["23074497"] == [(4061, 4086, "C0376387"), (4166, 4191, "C0376387")]

@@ -15,7 +15,9 @@ every_fusion = pytest.mark.parametrize("fusion", FUSIONS)
 every_vocabulary = pytest.mark.parametrize("family", VOCABULARIES)
 EVERYTHING = {"return_offsets_mapping": True, "return_special_tokens_mask": True, "return_length": True}
 PIECES = st.one_of(
-    st.sampled_from(["aspirin", "heart attack", " ", "北京", "[SEP]", "</s>", "[UNK]", "/", "(HA)", "ß", "½", "e\u0301", "'s", "-"]),
+    st.sampled_from(
+        ["aspirin", "heart attack", " ", "北京", "[SEP]", "</s>", "[UNK]", "/", "(HA)", "ß", "½", "e\u0301", "'s", "-"]
+    ),
     st.text(max_size=4),
 )
 TEXTS = st.lists(PIECES, max_size=12).map("".join)
@@ -23,7 +25,11 @@ TEXTS = st.lists(PIECES, max_size=12).map("".join)
 
 @pytest.fixture(scope="session")
 def make(backbone, pack):
-    return cache(lambda fusion, family="bert", **options: KnowledgeBertTokenizer.from_backbone(backbone(family), pack(family), fusion, **options))
+    return cache(
+        lambda fusion, family="bert", **options: KnowledgeBertTokenizer.from_backbone(
+            backbone(family), pack(family), fusion, **options
+        )
+    )
 
 
 def layout(tokenizer, *texts, **options):
@@ -70,13 +76,17 @@ def test_residual_marks_each_token_of_a_mention_on_the_chosen_side(make):
     first, second = "asp:aspirin ##irin:aspirin", "fever:fever"
     assert layout(make("residual"), "aspirin", "a fever") == f"[CLS] {first} [SEP] a {second} [SEP]"
     assert layout(make("residual", knowledge_on="first"), "aspirin", "fever") == f"[CLS] {first} [SEP] fever [SEP]"
-    assert layout(make("residual", knowledge_on="second"), "aspirin", "fever") == f"[CLS] asp ##irin [SEP] {second} [SEP]"
+    assert (
+        layout(make("residual", knowledge_on="second"), "aspirin", "fever") == f"[CLS] asp ##irin [SEP] {second} [SEP]"
+    )
 
 
 def test_the_homogenization_papers_worked_example(backbone):
     graph = KnowledgeGraph.from_records([{"name": name} for name in ("main", "cause", "hiv 1 infection", "children")])
     pack, question = KnowledgePack.build(graph, backbone()), "What is the main cause of HIV-1 infection in children?"
-    dekcor, bertram = (KnowledgeBertTokenizer.from_backbone(backbone(), pack, fusion) for fusion in ("dekcor", "bertram"))
+    dekcor, bertram = (
+        KnowledgeBertTokenizer.from_backbone(backbone(), pack, fusion) for fusion in ("dekcor", "bertram")
+    )
     assert layout(dekcor, question, "this") == (
         "[CLS] what is the main cause of hiv - 1 infection in children ? [SEP] "
         "[UNK]:main [UNK]:cause [UNK]:hiv 1 infection [UNK]:children [SEP] this [SEP]"
@@ -99,7 +109,9 @@ def test_the_homogenization_papers_worked_example(backbone):
 )
 def test_k2e_aligns_a_mention_with_its_first_fact(backbone, fact, options, text_row, knowledge_row):
     graph = KnowledgeGraph.from_records(triples=[("北京广场", "义原", fact), ("北京广场", "义原", "天安门")])
-    tokenizer = KnowledgeBertTokenizer.from_backbone(backbone(), KnowledgePack.build(graph, backbone()), "k2e", **options)
+    tokenizer = KnowledgeBertTokenizer.from_backbone(
+        backbone(), KnowledgePack.build(graph, backbone()), "k2e", **options
+    )
     encoding = tokenizer("我北京广场是", add_special_tokens=False)
     assert " ".join(encoding.tokens()) == text_row
     assert " ".join(tokenizer.convert_ids_to_tokens(encoding["knowledge_ids"])) == knowledge_row
@@ -107,7 +119,9 @@ def test_k2e_aligns_a_mention_with_its_first_fact(backbone, fact, options, text_
 
 
 def test_text_appends_facts_or_definitions_once_for_each_entity(make):
-    assert layout(make("text"), "fever , fever", "it") == "[CLS] fever , fever [SEP] fever : is a disease [SEP] it [SEP]"
+    assert (
+        layout(make("text"), "fever , fever", "it") == "[CLS] fever , fever [SEP] fever : is a disease [SEP] it [SEP]"
+    )
     assert layout(make("text", text_source="definition"), "fever") == "[CLS] fever [SEP] fever : a high heat . [SEP]"
 
 
@@ -117,17 +131,27 @@ def test_text_appends_facts_or_definitions_once_for_each_entity(make):
 def test_windows_cover_every_context_token_within_the_limit(make, backbone, fusion, family, max_length):
     context = f"{PAIR} " * 6
     encoding = make(fusion, family, knowledge_on="both", max_knowledge_length=4)(
-        "fever?", context, truncation="only_second", max_length=max_length, stride=5, return_overflowing_tokens=True, **EVERYTHING
+        "fever?",
+        context,
+        truncation="only_second",
+        max_length=max_length,
+        stride=5,
+        return_overflowing_tokens=True,
+        **EVERYTHING,
     )
     seen = {
         (token, offsets)
         for index, window in enumerate(encoding["input_ids"])
-        for token, offsets, sequence in zip(window, encoding["offset_mapping"][index], encoding.sequence_ids(index), strict=True)
+        for token, offsets, sequence in zip(
+            window, encoding["offset_mapping"][index], encoding.sequence_ids(index), strict=True
+        )
         if sequence == 1
     }
-    whole = AutoTokenizer.from_pretrained(backbone(family))(context, add_special_tokens=False, return_offsets_mapping=True)
+    whole = AutoTokenizer.from_pretrained(backbone(family))(
+        context, add_special_tokens=False, return_offsets_mapping=True
+    )
     assert seen == set(zip(whole["input_ids"], whole["offset_mapping"], strict=True))
-    assert 1 < len(encoding["length"]) and max(encoding["length"]) <= max_length
+    assert len(encoding["length"]) > 1 and max(encoding["length"]) <= max_length
 
 
 @every_fusion
@@ -148,29 +172,42 @@ def test_stock_collators_pad_knowledge_as_a_padded_call_does(make, fusion, side)
     expected, features = tokenizer(texts, padding=True), [dict(tokenizer(text)) for text in texts]
     assert DataCollatorWithPadding(tokenizer)(features)["knowledge_ids"].tolist() == expected["knowledge_ids"]
     labelled = [{**each, "labels": [0] * len(each["input_ids"])} for each in features]
-    assert DataCollatorForTokenClassification(tokenizer)(labelled)["knowledge_ids"].tolist() == expected["knowledge_ids"]
+    assert (
+        DataCollatorForTokenClassification(tokenizer)(labelled)["knowledge_ids"].tolist() == expected["knowledge_ids"]
+    )
 
 
 @every_fusion
 def test_words_that_are_already_split_get_the_same_knowledge(make, fusion):
     words = ["a", "heart", "attack", "in", "北", "京"]
-    assert make(fusion)(words, is_split_into_words=True)["knowledge_ids"] == make(fusion)(" ".join(words))["knowledge_ids"]
+    assert (
+        make(fusion)(words, is_split_into_words=True)["knowledge_ids"] == make(fusion)(" ".join(words))["knowledge_ids"]
+    )
 
 
 @every_fusion
 def test_the_callers_mentions_replace_the_linkers(make, fusion):
     tokenizer = make(fusion, knowledge_on="both")
-    assert tokenizer(TEXT, PAIR, mentions=tokenizer.link(TEXT), pair_mentions=tokenizer.link(PAIR)) == tokenizer(TEXT, PAIR)
+    assert tokenizer(TEXT, PAIR, mentions=tokenizer.link(TEXT), pair_mentions=tokenizer.link(PAIR)) == tokenizer(
+        TEXT, PAIR
+    )
     assert tokenizer([TEXT], mentions=[[]])["input_ids"] == make("none")([TEXT])["input_ids"]
     assert not any(tokenizer(TEXT, mentions=[])["knowledge_ids"])
 
 
 @pytest.mark.parametrize(
     "mentions, message",
-    [([(0, 4, "D99")], "does not have"), ([(0, 400, "D1")], "within"), ([(0, 4, "D1"), (2, 6, "D2")], "overlap"), (["x"], "not a mention")],
+    [
+        ([(0, 4, "D99")], "does not have"),
+        ([(0, 400, "D1")], "within"),
+        ([(0, 4, "D1"), (2, 6, "D2")], "overlap"),
+        (["x"], "not a mention"),
+    ],
 )
 def test_bad_mentions_are_refused(make, mentions, message):
-    assert layout(make("residual"), "it", mentions=[{"start": 0, "end": 2, "entity_id": "D8"}]) == "[CLS] it:fever [SEP]"
+    assert (
+        layout(make("residual"), "it", mentions=[{"start": 0, "end": 2, "entity_id": "D8"}]) == "[CLS] it:fever [SEP]"
+    )
     with pytest.raises(ValueError, match=message):
         make("residual")(TEXT, mentions=mentions)
 
@@ -185,7 +222,9 @@ def test_workers_map_the_saved_lexicon_rather_than_copy_it(make, tmp_path):
     make("dekcor").save_pretrained(tmp_path)
     tokenizer = KnowledgeBertTokenizer.from_pretrained(tmp_path)
     assert len(pickle.dumps(tokenizer.lexicon)) < 1000 < len(pickle.dumps(make("dekcor").lexicon))
-    mapped = Dataset.from_dict({"text": [TEXT, PAIR] * 2}).map(lambda rows: tokenizer(rows["text"]), batched=True, num_proc=2)
+    mapped = Dataset.from_dict({"text": [TEXT, PAIR] * 2}).map(
+        lambda rows: tokenizer(rows["text"]), batched=True, num_proc=2
+    )
     assert list(mapped["knowledge_ids"]) == tokenizer([TEXT, PAIR] * 2)["knowledge_ids"]
 
     tokenizer.save_pretrained(tmp_path)  # over the file that it has mapped
@@ -202,7 +241,13 @@ def test_on_any_text_batches_equal_single_calls_and_the_text_survives(make, fusi
         single = tokenizer(text, return_offsets_mapping=True)
         assert {key: rows[index] for key, rows in batch.items()} == dict(single)
         assert len({len(row) for row in single.values()}) == 1
-        own = [each for *each, sequence in zip(single["input_ids"], single["offset_mapping"], single.sequence_ids(), strict=True) if sequence == 0]
+        own = [
+            each
+            for *each, sequence in zip(
+                single["input_ids"], single["offset_mapping"], single.sequence_ids(), strict=True
+            )
+            if sequence == 0
+        ]
         plain = make("none", family)(text, add_special_tokens=False, return_offsets_mapping=True)
         assert own == [list(each) for each in zip(plain["input_ids"], plain["offset_mapping"], strict=True)]
 
@@ -216,4 +261,7 @@ def test_on_any_text_mentions_slice_the_original_in_order(make, text):
 
 
 def test_separators_that_a_user_types_are_only_text(make):
-    assert layout(make("dekcor"), "[SEP] fever / [UNK]", "it") == "[CLS] [SEP] fever / [UNK] [SEP] [UNK]:fever [SEP] it [SEP]"
+    assert (
+        layout(make("dekcor"), "[SEP] fever / [UNK]", "it")
+        == "[CLS] [SEP] fever / [UNK] [SEP] [UNK]:fever [SEP] it [SEP]"
+    )

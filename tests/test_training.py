@@ -29,13 +29,17 @@ ARTICLE = f"{FILLER}{PAIR} {FILLER}In children a heart attack is the main cause.
 
 
 def main_score(results, task):
-    return {CLASSES: 100 * results.get("eval_accuracy", 0), "token-classification": 100 * results["eval_f1"]}.get(task, results["eval_f1"])
+    return {CLASSES: 100 * results.get("eval_accuracy", 0), "token-classification": 100 * results["eval_f1"]}.get(
+        task, results["eval_f1"]
+    )
 
 
 @pytest.fixture
 def make_task(backbone, pack):
     def make(kind, fusion="residual", family="bert", labels=None, **settings):
-        tokenizer = KnowledgeBertTokenizer.from_backbone(backbone(family), pack(family), fusion, knowledge_on="both", max_knowledge_length=4)
+        tokenizer = KnowledgeBertTokenizer.from_backbone(
+            backbone(family), pack(family), fusion, knowledge_on="both", max_knowledge_length=4
+        )
         return kind(tokenizer, transformers.PreTrainedConfig(task_settings=settings, id2label=labels))
 
     return make
@@ -57,16 +61,22 @@ def test_every_fusion_trains_and_its_pipeline_agrees_with_predict(cli, drugs, tm
     flags = {**drugs[task], "fusion": fusion, "knowledge_on": "both", "max_steps": 2, "max_eval_samples": 4}
     cli("train", **flags, output_dir=tmp_path)
     rows = load_lines(tmp_path / "eval_predictions.jsonl")
-    examples = load_dataset("json", data_files=flags["validation_file"], cache_dir=tmp_path / "cache")["train"].to_list()[:4]
+    examples = load_dataset("json", data_files=flags["validation_file"], cache_dir=tmp_path / "cache")[
+        "train"
+    ].to_list()[:4]
     pipe = transformers.pipeline(task, model=str(tmp_path), trust_remote_code=True, batch_size=3)
     if task == "token-classification":
         outputs = pipe([" ".join(each["tokens"]) for each in examples], aggregation_strategy="first")
-        words = [[(each["start"], each["end"]) for each in found] for found in (*outputs, *(row["entities"] for row in rows))]
+        words = [
+            [(each["start"], each["end"]) for each in found] for found in (*outputs, *(row["entities"] for row in rows))
+        ]
         assert words[:4] == words[4:]
     else:
         key = "label" if task == CLASSES else "answer"
         outputs = pipe([each.get("text", each) for each in examples])
-        assert [(each[key], pytest.approx(each["score"], abs=1e-4)) for each in outputs] == [(row[key], row["score"]) for row in rows]
+        assert [(each[key], pytest.approx(each["score"], abs=1e-4)) for each in outputs] == [
+            (row[key], row["score"]) for row in rows
+        ]
     text = "We gave it."
     (features,) = transformers.pipeline("feature-extraction", model=str(tmp_path), trust_remote_code=True)(text)
     assert np.shape(features) == (len(pipe.tokenizer(text)["input_ids"]), 32)
@@ -74,12 +84,18 @@ def test_every_fusion_trains_and_its_pipeline_agrees_with_predict(cli, drugs, tm
 
 @pytest.mark.parametrize(
     "labels, metric, good",
-    [({"calming": ["a", "b"], "rousing": ["b", "c"]}, "eval_f1", lambda value: value > 0.95), ({"calming": 0.5, "rousing": -0.5}, "eval_mse", lambda value: value < 0.05)],
+    [
+        ({"calming": ["a", "b"], "rousing": ["b", "c"]}, "eval_f1", lambda value: value > 0.95),
+        ({"calming": 0.5, "rousing": -0.5}, "eval_mse", lambda value: value < 0.05),
+    ],
 )
 def test_several_labels_and_numbers_are_learned(cli, drugs, tmp_path, labels, metric, good):
     flags = dict(drugs[CLASSES])
     for name in "train_file", "validation_file":
-        flags[name] = write_rows(tmp_path / f"{name}.jsonl", [{**row, "label": labels[row["label"]]} for row in load_lines(Path(flags[name]))])
+        flags[name] = write_rows(
+            tmp_path / f"{name}.jsonl",
+            [{**row, "label": labels[row["label"]]} for row in load_lines(Path(flags[name]))],
+        )
     assert good(cli("train", **flags, output_dir=tmp_path / "out").rows[0][metric])
 
 
@@ -87,9 +103,13 @@ def test_several_labels_and_numbers_are_learned(cli, drugs, tmp_path, labels, me
 @pytest.mark.parametrize("family", VOCABULARIES)
 @pytest.mark.parametrize("gold", ["Stroke and fever", " heart attack is the main cause", "acetylsalicylic acid"])
 def test_gold_spans_decode_back_to_the_gold_text(make_task, family, fusion, gold):
-    task = make_task(QuestionAnswering, fusion, family, max_seq_length=90, doc_stride=45, max_windows=0, max_negative_windows=-1)
+    task = make_task(
+        QuestionAnswering, fusion, family, max_seq_length=90, doc_stride=45, max_windows=0, max_negative_windows=-1
+    )
     example = Example("1", "", "What is fever?", ARTICLE, [locate_answer(ARTICLE, gold, 0)])
-    positions = {tuple(each["input_ids"]): (each["start_positions"], each["end_positions"]) for each in task.features([example])}
+    positions = {
+        tuple(each["input_ids"]): (each["start_positions"], each["end_positions"]) for each in task.features([example])
+    }
     assert 0 < sum(start > 0 for start, _ in positions.values()) < len(positions)
 
     def oracle(batch):
@@ -106,7 +126,10 @@ def test_gold_spans_decode_back_to_the_gold_text(make_task, family, fusion, gold
 @pytest.mark.parametrize("family", VOCABULARIES)
 def test_gold_entities_decode_back_through_sentences_and_windows(make_task, family, fusion):
     text = f"Stroke now. Take {'it and ' * 20}a heart attack fever. Then ASA."
-    gold = [Entity(text.index(words), text.index(words) + len(words), "X") for words in ("Stroke", "heart attack", "fever", "ASA")]
+    gold = [
+        Entity(text.index(words), text.index(words) + len(words), "X")
+        for words in ("Stroke", "heart attack", "fever", "ASA")
+    ]
     task = make_task(TokenClassification, fusion, family, dict(enumerate(["O", "B-X", "I-X"])), max_seq_length=30)
     example = Example("1", "", text, label=gold)
     labels = {tuple(each["input_ids"]): each["labels"] for each in task.features([example])}
@@ -120,7 +143,12 @@ def test_gold_entities_decode_back_through_sentences_and_windows(make_task, fami
 
 def test_answerless_windows_are_capped_and_what_is_lost_is_counted(make_task):
     task = make_task(QuestionAnswering, max_seq_length=40, doc_stride=8, max_negative_windows=2)
-    labels = [[locate_answer(ARTICLE, "children", 0)], [], [locate_answer(ARTICLE, "gout", 0)], [locate_answer(ARTICLE, FILLER, 0)]]
+    labels = [
+        [locate_answer(ARTICLE, "children", 0)],
+        [],
+        [locate_answer(ARTICLE, "gout", 0)],
+        [locate_answer(ARTICLE, FILLER, 0)],
+    ]
     features = task.features([Example("1", "", "What of stroke?", ARTICLE, label) for label in labels])
     negatives = [task.tokenizer.decode(each["input_ids"]) for each in features if each["start_positions"] == 0]
     assert len(negatives) == 4 and "stroke and fever" in negatives[0]
@@ -147,14 +175,19 @@ def test_the_best_span_is_legal_and_no_answer_needs_every_window():
     starts, ends = np.array([0, 0, 5, 9, 0, 1.0]), np.array([0, 8.5, 0, 9, 4, 7.0])
     assert [best_span(starts, ends, offsets, limit)[3:] for limit in (1, 2, 3)] == [(0, 1), (2, 5), (2, 7)]
     unsure, sure = Candidate(1, 5, 0.1, 0, 1), Candidate(3, 2, 0.6, 2, 3)
-    answers = [best_answer("a b", *each)["answer"] for each in (([unsure], True), ([unsure], False), ([unsure, sure], True))]
+    answers = [
+        best_answer("a b", *each)["answer"] for each in (([unsure], True), ([unsure], False), ([unsure, sure], True))
+    ]
     assert answers == ["", "a", "b"]
 
 
 def test_predict_explains_and_an_edited_checkpoint_knows_a_new_drug(cli, trained, tmp_path):
     (tmp_path / "new.csv").write_text("head,relation,tail\nzzqq,is_a,calming\nqqzz,is_a,rousing\n")
     (tmp_path / "texts.txt").write_text("We gave zzqq today.\nWe gave qqzz today.\n")
-    assert [row["explanation"] for row in cli("predict", trained(), tmp_path / "texts.txt", "--explain").rows] == [[], []]
+    assert [row["explanation"] for row in cli("predict", trained(), tmp_path / "texts.txt", "--explain").rows] == [
+        [],
+        [],
+    ]
     cli("edit", trained(), add=tmp_path / "new.csv", output_dir=tmp_path / "edited")
     rows = cli("predict", tmp_path / "edited", tmp_path / "texts.txt", "--explain").rows
     assert [row["label"] for row in rows] == ["calming", "rousing"]
@@ -170,18 +203,35 @@ def test_the_other_tasks_explain_themselves(cli, drugs, trained, task, key):
 
 def test_a_column_of_mentions_replaces_the_linker(cli, drugs, trained, tmp_path):
     calming, rousing = (line.split()[0] for line in Path(drugs[CLASSES]["knowledge"]).read_text().splitlines()[:2])
-    rows = [{"text": "We gave it today.", "mentions": [{"start": 8, "end": 10, "entity_id": drug}]} for drug in (calming, rousing, "x")]
-    assert [row["label"] for row in cli("predict", trained(), write_rows(tmp_path / "a.jsonl", rows[:2])).rows] == ["calming", "rousing"]
+    rows = [
+        {"text": "We gave it today.", "mentions": [{"start": 8, "end": 10, "entity_id": drug}]}
+        for drug in (calming, rousing, "x")
+    ]
+    assert [row["label"] for row in cli("predict", trained(), write_rows(tmp_path / "a.jsonl", rows[:2])).rows] == [
+        "calming",
+        "rousing",
+    ]
     cli("predict", trained(), write_rows(tmp_path / "a.jsonl", rows), fails="a.jsonl, line 3: The mention")
 
 
 def test_cross_validation_picks_one_epoch_on_validation_and_scores_every_fold_on_the_test_ids(cli, drugs, tmp_path):
     (tmp_path / "ids.json").write_text(json.dumps(dict.fromkeys(map(str, range(10)), "x")))
-    flags = {**drugs[CLASSES], "validation_file": None, "num_train_epochs": 3, "fusion_learning_rate": 1e-3, "test_ids": tmp_path / "ids.json"}
+    flags = {
+        **drugs[CLASSES],
+        "validation_file": None,
+        "num_train_epochs": 3,
+        "fusion_learning_rate": 1e-3,
+        "test_ids": tmp_path / "ids.json",
+    }
     results = cli("train", **flags, num_folds=2, select_epoch=True, output_dir=tmp_path / "out").rows[0]
 
     def mean(epoch, split):
-        return np.mean([load_json(tmp_path / f"out/fold-{k}/epochs/{epoch}/{split}_results.json")[f"{split}_accuracy"] for k in (0, 1)])
+        return np.mean(
+            [
+                load_json(tmp_path / f"out/fold-{k}/epochs/{epoch}/{split}_results.json")[f"{split}_accuracy"]
+                for k in (0, 1)
+            ]
+        )
 
     best = max([1, 2, 3], key=lambda epoch: mean(epoch, "eval"))
     assert (results["best_epoch"], results["eval_samples"], results["test_samples"]) == (best, 27, 10)
@@ -205,11 +255,22 @@ def test_a_data_set_by_name_no_training_and_going_on_from_a_checkpoint(cli, drug
 def test_every_recipe_runs_on_a_slice(cli, drugs, tmp_path, monkeypatch, recipe):
     monkeypatch.setenv("PYSTOW_HOME", str(tmp_path))
     settings = parse_arguments([recipe, "--use_cpu"])
-    flags = {key: drugs[settings.data.task][key] for key in ("model_name_or_path", "knowledge", "train_file", "validation_file", "use_cpu")}
+    flags = {
+        key: drugs[settings.data.task][key]
+        for key in ("model_name_or_path", "knowledge", "train_file", "validation_file", "use_cpu")
+    }
     if settings.data.num_folds:
         names = [line.split()[0] for line in Path(flags["knowledge"]).read_text().splitlines()]
-        entities = write_rows(tmp_path / "entities.jsonl", [{"name": name, "definition": f"A drug, {name}."} for name in names])
-        flags |= {"validation_file": None, "fold": 1, "knowledge": [entities, flags["knowledge"]], "graph_embedding_epochs": 1, "definition_cache": tmp_path}
+        entities = write_rows(
+            tmp_path / "entities.jsonl", [{"name": name, "definition": f"A drug, {name}."} for name in names]
+        )
+        flags |= {
+            "validation_file": None,
+            "fold": 1,
+            "knowledge": [entities, flags["knowledge"]],
+            "graph_embedding_epochs": 1,
+            "definition_cache": tmp_path,
+        }
     results = cli("train", recipe, **flags, num_train_epochs=1, output_dir=tmp_path / "out").rows[0]
     config = load_json(next((tmp_path / "out").glob("fold-1/config.json"), tmp_path / "out/config.json"))
     assert results["eval_samples"] > 0 and config["fusion"] == (settings.model.fusion or "residual")
@@ -229,7 +290,9 @@ def test_every_recipe_runs_on_a_slice(cli, drugs, tmp_path, monkeypatch, recipe)
         ({"num_folds": 2}, "Remove the validation data"),
     ],
 )
-def test_a_mistake_is_reported_before_a_model_loads_or_a_folder_is_made(cli, drugs, tmp_path, monkeypatch, flags, message):
+def test_a_mistake_is_reported_before_a_model_loads_or_a_folder_is_made(
+    cli, drugs, tmp_path, monkeypatch, flags, message
+):
     monkeypatch.delattr(transformers.PreTrainedModel, "from_pretrained")
     cli("train", **{**drugs[CLASSES], **flags}, output_dir=tmp_path / "out", fails=message)
     assert not (tmp_path / "out").exists()
@@ -246,16 +309,30 @@ def test_results_are_not_overwritten_without_the_flag(cli, drugs, tmp_path):
 def test_lora_is_saved_merged_and_as_an_adapter(cli, drugs, backbone, tmp_path):
     flags = drugs[CLASSES]
     assert cli("train", **flags, lora_rank=2, output_dir=tmp_path).rows[0]["eval_accuracy"] > 0.9
-    inputs = KnowledgeBertTokenizer.from_pretrained(tmp_path)(load_lines(Path(flags["train_file"]))[0]["text"], return_tensors="pt")
+    inputs = KnowledgeBertTokenizer.from_pretrained(tmp_path)(
+        load_lines(Path(flags["train_file"]))[0]["text"], return_tensors="pt"
+    )
     base = KnowledgeBertForSequenceClassification.from_backbone(backbone(), tmp_path / "pack")
     merged = KnowledgeBertForSequenceClassification.from_pretrained(tmp_path)
     assert not torch.equal(*(each.model.backbone.encoder.layer[0].output.dense.weight for each in (base, merged)))
-    torch.testing.assert_close(PeftModel.from_pretrained(base, tmp_path / "adapter")(**inputs).logits, merged(**inputs).logits, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        PeftModel.from_pretrained(base, tmp_path / "adapter")(**inputs).logits,
+        merged(**inputs).logits,
+        atol=1e-4,
+        rtol=1e-4,
+    )
 
 
 def test_bf16_accumulation_checkpointing_compile_and_tensorboard_together(cli, drugs, tmp_path):
-    flags = {"bf16": True, "gradient_accumulation_steps": 2, "per_device_train_batch_size": 8, "activation_checkpointing": True}
-    results = cli("train", **drugs[CLASSES], **flags, torch_compile_backend="eager", report_to="tensorboard", output_dir=tmp_path).rows[0]
+    flags = {
+        "bf16": True,
+        "gradient_accumulation_steps": 2,
+        "per_device_train_batch_size": 8,
+        "activation_checkpointing": True,
+    }
+    results = cli(
+        "train", **drugs[CLASSES], **flags, torch_compile_backend="eager", report_to="tensorboard", output_dir=tmp_path
+    ).rows[0]
     assert results["eval_accuracy"] > 0.9 and list(tmp_path.glob("runs/*/events.out.tfevents.*"))
 
 
@@ -264,8 +341,13 @@ def test_the_stock_trainer_and_a_plain_accelerate_loop_learn(drugs, trained, bac
     flags, pack = drugs[CLASSES], trained() / "pack"
     tokenizer = KnowledgeBertTokenizer.from_backbone(backbone(), pack)
     model = KnowledgeBertForSequenceClassification.from_backbone(backbone(), pack)
-    rows = load_dataset("json", data_files={"train": flags["train_file"], "dev": flags["validation_file"]}, cache_dir=tmp_path)
-    rows = rows.map(lambda row: {**tokenizer(row["text"]), "labels": int(row["label"] == "calming")}, remove_columns=["text", "label"])
+    rows = load_dataset(
+        "json", data_files={"train": flags["train_file"], "dev": flags["validation_file"]}, cache_dir=tmp_path
+    )
+    rows = rows.map(
+        lambda row: {**tokenizer(row["text"]), "labels": int(row["label"] == "calming")},
+        remove_columns=["text", "label"],
+    )
     collate = transformers.DataCollatorWithPadding(tokenizer)
     if loop == "Trainer":
         arguments = transformers.TrainingArguments(tmp_path, learning_rate=5e-3, num_train_epochs=5, use_cpu=True)
@@ -273,7 +355,9 @@ def test_the_stock_trainer_and_a_plain_accelerate_loop_learn(drugs, trained, bac
     else:
         accelerator = Accelerator(cpu=True)
         loader = torch.utils.data.DataLoader(rows["train"], batch_size=8, collate_fn=collate)
-        model, optimizer, loader = accelerator.prepare(model.train(), torch.optim.AdamW(model.parameters(), 3e-3), loader)
+        model, optimizer, loader = accelerator.prepare(
+            model.train(), torch.optim.AdamW(model.parameters(), 3e-3), loader
+        )
         for batch in [*loader] * 5:
             accelerator.backward(model(**batch).loss)
             optimizer.step()
@@ -282,13 +366,17 @@ def test_the_stock_trainer_and_a_plain_accelerate_loop_learn(drugs, trained, bac
     assert (model.eval()(**batch).logits.argmax(-1) == batch["labels"]).float().mean() > 0.9
 
 
-@pytest.mark.parametrize("task, fusion", [*((task, "residual") for task in TASKS), *((CLASSES, each) for each in ("dekcor", "k2e", "kbert"))])
+@pytest.mark.parametrize(
+    "task, fusion", [*((task, "residual") for task in TASKS), *((CLASSES, each) for each in ("dekcor", "k2e", "kbert"))]
+)
 def test_onnx_gives_pytorchs_outputs(cli, backbone, pack, tmp_path, task, fusion):
     tokenizer = KnowledgeBertTokenizer.from_backbone(backbone(), pack(), fusion)
     for each in tokenizer, wake(TASKS[task].model_class.from_backbone(backbone(), pack(), fusion)):
         each.save_pretrained(tmp_path / "torch")
     cli("export", tmp_path / "torch", output_dir=tmp_path / "onnx")
-    assert "knowledge_ids" in [each.name for each in onnxruntime.InferenceSession(tmp_path / "onnx/model.onnx").get_inputs()]
+    assert "knowledge_ids" in [
+        each.name for each in onnxruntime.InferenceSession(tmp_path / "onnx/model.onnx").get_inputs()
+    ]
     for texts in [PAIR, "fever", "it"], ["fever"]:
         batch = tokenizer(texts, padding=True, return_tensors="pt")
         exported, expected = (Checkpoint.open(str(tmp_path / name)).load_forward()(batch) for name in ("onnx", "torch"))
@@ -297,5 +385,8 @@ def test_onnx_gives_pytorchs_outputs(cli, backbone, pack, tmp_path, task, fusion
 
 def test_an_int8_export_predicts_as_the_model_does(cli, drugs, trained, tmp_path):
     cli("export", trained(), "--int8", output_dir=tmp_path)
-    exported, expected = ([row["label"] for row in cli("predict", name, drugs[CLASSES]["validation_file"]).rows] for name in (tmp_path, trained()))
+    exported, expected = (
+        [row["label"] for row in cli("predict", name, drugs[CLASSES]["validation_file"]).rows]
+        for name in (tmp_path, trained())
+    )
     assert exported == expected and b"MatMulInteger" in (tmp_path / "model.onnx").read_bytes()

@@ -8,8 +8,20 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from transformers import AutoConfig, AutoModel, TokenizersBackend
 
 ENTITIES = [
-    {"id": "D1", "name": "aspirin", "aliases": "acetylsalicylic acid|ASA", "definition": "A drug for pain.", "types": "drug"},
-    {"id": "D2", "name": "stroke", "aliases": "brain attack", "definition": "A loss of blood flow.", "types": "disease"},
+    {
+        "id": "D1",
+        "name": "aspirin",
+        "aliases": "acetylsalicylic acid|ASA",
+        "definition": "A drug for pain.",
+        "types": "drug",
+    },
+    {
+        "id": "D2",
+        "name": "stroke",
+        "aliases": "brain attack",
+        "definition": "A loss of blood flow.",
+        "types": "disease",
+    },
     {"id": "D3", "name": "myocardial infarction", "aliases": "heart attack", "types": "disease"},
     {"id": "D4", "name": "pain reliever", "definition": "A drug that eases pain.", "types": "class"},
     {"id": "D5", "name": "disease", "definition": "What a drug is for.", "types": "class"},
@@ -45,9 +57,18 @@ FAMILY_SETTINGS = {
     "electra": ("wordpiece", {**SIZES, "embedding_size": 16}),
     "deberta-v2": (
         "sentencepiece",
-        {**SIZES, "relative_attention": True, "position_biased_input": False, "pos_att_type": ["p2c", "c2p"], "pooler_hidden_size": 32},
+        {
+            **SIZES,
+            "relative_attention": True,
+            "position_biased_input": False,
+            "pos_att_type": ["p2c", "c2p"],
+            "pooler_hidden_size": 32,
+        },
     ),
-    "modernbert": ("bpe", {**SIZES, "local_attention": 8, "bos_token_id": 0, "eos_token_id": 2, "cls_token_id": 0, "sep_token_id": 2}),
+    "modernbert": (
+        "bpe",
+        {**SIZES, "local_attention": 8, "bos_token_id": 0, "eos_token_id": 2, "cls_token_id": 0, "sep_token_id": 2},
+    ),
 }
 # One family for each kind of vocabulary.
 VOCABULARIES = ["bert", "roberta", "xlm-roberta"]
@@ -55,28 +76,56 @@ VOCABULARIES = ["bert", "roberta", "xlm-roberta"]
 
 def make_tokenizer(kind, token_types):
     if kind == "wordpiece":
-        special = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]", "mask_token": "[MASK]"}
+        special = {
+            "pad_token": "[PAD]",
+            "unk_token": "[UNK]",
+            "cls_token": "[CLS]",
+            "sep_token": "[SEP]",
+            "mask_token": "[MASK]",
+        }
         normalizer, splitter = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
-        words = sorted({word for text in CORPUS for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text))})
+        words = sorted(
+            {word for text in CORPUS for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text))}
+        )
         letters = "abcdefghijklmnopqrstuvwxyz0123456789"
-        pieces = [*special.values(), *(set(words) - {"aspirin"}), *letters, *(f"##{c}" for c in letters), "asp", "##irin"]
+        pieces = [
+            *special.values(),
+            *(set(words) - {"aspirin"}),
+            *letters,
+            *(f"##{c}" for c in letters),
+            "asp",
+            "##irin",
+        ]
         vocabulary = [*special.values(), *sorted(set(pieces[5:]))]
         backend = Tokenizer(models.WordPiece({piece: i for i, piece in enumerate(vocabulary)}, unk_token="[UNK]"))
         backend.normalizer, backend.pre_tokenizer, backend.decoder = normalizer, splitter, decoders.WordPiece()
         backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     else:
-        special = {"cls_token": "<s>", "pad_token": "<pad>", "sep_token": "</s>", "unk_token": "<unk>", "mask_token": "<mask>"}
+        special = {
+            "cls_token": "<s>",
+            "pad_token": "<pad>",
+            "sep_token": "</s>",
+            "unk_token": "<unk>",
+            "mask_token": "<mask>",
+        }
         shared = {"special_tokens": list(special.values()), "show_progress": False}
         if kind == "bpe":
             backend = Tokenizer(models.BPE())
-            backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-            trainer = trainers.BpeTrainer(vocab_size=400, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **shared)
+            backend.pre_tokenizer, backend.decoder = (
+                pre_tokenizers.ByteLevel(add_prefix_space=False),
+                decoders.ByteLevel(),
+            )
+            trainer = trainers.BpeTrainer(
+                vocab_size=400, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **shared
+            )
             backend.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0), add_prefix_space=False)
         else:
             backend = Tokenizer(models.Unigram())
             backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
             trainer = trainers.UnigramTrainer(vocab_size=200, unk_token="<unk>", **shared)
-            backend.post_processor = processors.TemplateProcessing("<s> $A </s>", "<s> $A </s> </s> $B </s>", [("<s>", 0), ("</s>", 2)])
+            backend.post_processor = processors.TemplateProcessing(
+                "<s> $A </s>", "<s> $A </s> </s> $B </s>", [("<s>", 0), ("</s>", 2)]
+            )
         backend.train_from_iterator(CORPUS * 3, trainer)
     names = ["input_ids", *["token_type_ids"] * token_types, "attention_mask"]
     return TokenizersBackend(tokenizer_object=backend, model_input_names=names, model_max_length=256, **special)
@@ -86,7 +135,14 @@ def save_backbone(folder, family="bert", auto_class=AutoModel, **settings):
     kind, sizes = FAMILY_SETTINGS[family]
     tokenizer = make_tokenizer(kind, token_types=family in ("bert", "electra"))
     config = AutoConfig.for_model(
-        family, **{"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "max_position_embeddings": 260, **sizes, **settings}
+        family,
+        **{
+            "vocab_size": len(tokenizer),
+            "pad_token_id": tokenizer.pad_token_id,
+            "max_position_embeddings": 260,
+            **sizes,
+            **settings,
+        },
     )
     torch.manual_seed(0)
     auto_class.from_config(config).save_pretrained(folder)
@@ -104,11 +160,15 @@ def write_drug_task(folder):
     generator = random.Random(0)
     drugs = ["".join(generator.choices("bcdfgklmnprtv", k=6)) for _ in range(120)]
     kinds = ["calming", "rousing"] * 60
-    (folder / "drugs.spo").write_text("".join(f"{drug}\tis_a\t{kind}\n" for drug, kind in zip(drugs, kinds, strict=True)))
+    (folder / "drugs.spo").write_text(
+        "".join(f"{drug}\tis_a\t{kind}\n" for drug, kind in zip(drugs, kinds, strict=True))
+    )
     rows = {"text-classification": [], "token-classification": [], "question-answering": []}
     for index, (drug, kind) in enumerate(zip(drugs, kinds, strict=True)):
         rows["text-classification"].append({"text": f"We gave {drug} today.", "label": kind})
-        rows["token-classification"].append({"tokens": ["We", "gave", drug, "today"], "ner_tags": ["O", "O", f"B-{kind}", "O"]})
+        rows["token-classification"].append(
+            {"tokens": ["We", "gave", drug, "today"], "ner_tags": ["O", "O", f"B-{kind}", "O"]}
+        )
         pair = generator.sample([drug, drugs[index ^ 1]], 2)
         context, answer = f"We gave {pair[0]} and {pair[1]} today.", drugs[index & ~1]
         answers = {"text": [answer], "answer_start": [context.index(answer)]}

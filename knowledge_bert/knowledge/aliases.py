@@ -117,7 +117,10 @@ def index_aliases(
     for start in tqdm(range(0, max(len(aliases), 1), _ALIASES_AT_ONCE), desc="Indexing aliases", unit="batch", delay=2):
         batch = aliases[start : start + _ALIASES_AT_ONCE].combine_chunks()
         variants, origin = make_variants(batch, derivations=not options.no_derivations)
-        for found, strings, index in (listed, batch, start + np.arange(len(batch))), (guessed, variants, start + origin):
+        for found, strings, index in (
+            (listed, batch, start + np.arange(len(batch))),
+            (guessed, variants, start + origin),
+        ):
             phrases, row = hash_phrases(strings.to_pylist(), prefix_filter), rows[index]
             acronym = _is_acronym(phrases, traits.name_in_capitals[row])
             usable = phrases.letters + phrases.signs + phrases.digits * (not options.no_numbers) > 0

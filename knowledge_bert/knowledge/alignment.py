@@ -20,7 +20,11 @@ _COLLAPSED_COSINE = 0.98
 def _network(sources: np.ndarray, targets: np.ndarray, dropout: float) -> nn.Module:
     """Section 3.4 of the homogenization paper."""
     return nn.Sequential(
-        nn.Dropout(dropout), nn.Linear(sources.shape[1], 300), nn.LayerNorm(300), nn.Tanh(), nn.Linear(300, targets.shape[1])
+        nn.Dropout(dropout),
+        nn.Linear(sources.shape[1], 300),
+        nn.LayerNorm(300),
+        nn.Tanh(),
+        nn.Linear(300, targets.shape[1]),
     )
 
 
@@ -60,7 +64,9 @@ def contrastive_mlp(sources: np.ndarray, targets: np.ndarray) -> Mapping:
 
     centre, spread, length = sources.mean(0), sources.std(0) + 1e-6, np.linalg.norm(targets, axis=1).mean()
     network = _network(sources, targets, dropout=0.0)
-    mapping = _fit(network, torch.optim.AdamW(network.parameters(), lr=3e-3), loss, (sources - centre) / spread, targets)
+    mapping = _fit(
+        network, torch.optim.AdamW(network.parameters(), lr=3e-3), loss, (sources - centre) / spread, targets
+    )
     return lambda vectors: length * normalize(mapping((vectors - centre) / spread))
 
 

@@ -48,10 +48,16 @@ class Backbone:
     def encode(self, texts: list[str], cache_dir: str | None) -> np.ndarray:
         """Pool each text. Finished parts are kept in `cache_dir`, so that an interrupted run picks up where it was."""
         if not self.has_trained_pooler:
-            logger.warning("%s has no trained pooler, so definitions are encoded as the mean of their tokens.", self.name)
+            logger.warning(
+                "%s has no trained pooler, so definitions are encoded as the mean of their tokens.", self.name
+            )
         folder = Path(cache_dir or cached_assets_path("knowledge_bert", subfolder="definitions"))
         folder.mkdir(parents=True, exist_ok=True)
-        used = [(name, weight) for name, weight in self.model.named_parameters() if self.has_trained_pooler or "pooler" not in name]
+        used = [
+            (name, weight)
+            for name, weight in self.model.named_parameters()
+            if self.has_trained_pooler or "pooler" not in name
+        ]
         weights = digest(weight.detach().cpu().numpy() for _, weight in used)
         self.model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
         order = np.argsort([len(text) for text in texts], kind="stable")

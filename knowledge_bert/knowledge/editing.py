@@ -42,8 +42,12 @@ def edit_knowledge(
         relation_number = graph._relations.index(relation) if relation in graph._relations else -1
         edge = [_find(lexicon, head) - 1, relation_number, _find(lexicon, tail) - 1]
         if not (is_fact := (graph._edges == edge).all(axis=1)).any():
-            facts = [(name, lexicon.entity_id(row)) for name, row in lexicon.facts(edge[0] + 1, 10)] if edge[0] >= 0 else []
-            raise ValueError(f"The checkpoint has no fact {tuple(fact)} to remove. Of {head!r} it knows: {facts or 'nothing'}.")
+            facts = (
+                [(name, lexicon.entity_id(row)) for name, row in lexicon.facts(edge[0] + 1, 10)] if edge[0] >= 0 else []
+            )
+            raise ValueError(
+                f"The checkpoint has no fact {tuple(fact)} to remove. Of {head!r} it knows: {facts or 'nothing'}."
+            )
         graph._edges = graph._edges[~is_fact]
         changed.add(edge[0])
     if add is not None:
@@ -56,7 +60,12 @@ def edit_knowledge(
         model.config.num_entities = len(graph)
     tokenizer.lexicon = build_lexicon(graph, index)
     tokenizer.fingerprint = tokenizer.lexicon.fingerprint
-    model.config.pack = {**model.config.pack, "fingerprint": tokenizer.fingerprint, "entities": len(graph), "graph": graph.info}
+    model.config.pack = {
+        **model.config.pack,
+        "fingerprint": tokenizer.fingerprint,
+        "entities": len(graph),
+        "graph": graph.info,
+    }
     logger.info("Added %s entities; the facts of %s changed.", len(graph) - len(lexicon), len(changed))
 
 
@@ -67,11 +76,18 @@ def _find(lexicon: Lexicon, reference: str) -> int:
 
 
 def _add(
-    graph: KnowledgeGraph, index: AliasIndex, add: KnowledgeGraph, lexicon: Lexicon, linker: dict[str, Any], changed: set[int]
+    graph: KnowledgeGraph,
+    index: AliasIndex,
+    add: KnowledgeGraph,
+    lexicon: Lexicon,
+    linker: dict[str, Any],
+    changed: set[int],
 ) -> AliasIndex:
     """Extend `graph` and `changed`. The added aliases win over the old ones."""
     described = add.entities.select(["id", "name"]).to_pylist()
-    rows = np.array([_find(lexicon, each["id"]) if each["id"] == each["name"] else lexicon.row(each["id"]) for each in described])
+    rows = np.array(
+        [_find(lexicon, each["id"]) if each["id"] == each["name"] else lexicon.row(each["id"]) for each in described]
+    )
     is_new = rows == 0
     rows[is_new] = len(graph) + 1 + np.arange(is_new.sum())
     graph.entities = pa.concat_tables([graph.entities, add.entities.filter(is_new)])
@@ -87,10 +103,18 @@ def _add(
         graph.info = {**graph.info, "source": f"{graph.info['source']}, {add.info['source']}", "restricted": True}
 
     # A triple's bare reference to a known entity is no new name for it.
-    named = is_new | np.array([each["id"] != each["name"] for each in described]) | [bool(a) for a in add.entities["aliases"].to_pylist()]
+    named = (
+        is_new
+        | np.array([each["id"] != each["name"] for each in described])
+        | [bool(a) for a in add.entities["aliases"].to_pylist()]
+    )
     added = index_graph(add, named, LinkerOptions(**{**linker, "exclude": ()}), index.prefix_filter.copy())
     keys, first = np.unique(np.concatenate([added.alias_keys, index.alias_keys]), return_index=True)
-    return AliasIndex(keys, np.concatenate([rows[added.alias_rows - 1], index.alias_rows])[first].astype(np.int32), added.prefix_filter)
+    return AliasIndex(
+        keys,
+        np.concatenate([rows[added.alias_rows - 1], index.alias_rows])[first].astype(np.int32),
+        added.prefix_filter,
+    )
 
 
 def _place(old: torch.Tensor, known_edges: np.ndarray, graph: KnowledgeGraph, changed: set[int]) -> torch.Tensor:
@@ -98,7 +122,9 @@ def _place(old: torch.Tensor, known_edges: np.ndarray, graph: KnowledgeGraph, ch
     table = torch.cat([old, old.new_zeros(len(graph) + 1 - len(old), old.shape[1])])
     waiting = {entity: graph._edges[graph._edges[:, 0] == entity] for entity in sorted(changed)}
     while waiting:
-        entity = next((each for each, facts in waiting.items() if not waiting.keys() & set(facts[:, 2])), next(iter(waiting)))
+        entity = next(
+            (each for each, facts in waiting.items() if not waiting.keys() & set(facts[:, 2])), next(iter(waiting))
+        )
         groups = []
         for _, relation, tail in waiting.pop(entity):
             peers = known_edges[(known_edges[:, 1] == relation) & (known_edges[:, 2] == tail), 0]
@@ -110,5 +136,7 @@ def _place(old: torch.Tensor, known_edges: np.ndarray, graph: KnowledgeGraph, ch
             direction = torch.nn.functional.normalize(torch.stack([group.mean(0) for group in groups]).sum(0), dim=0)
             table[entity + 1] = direction * torch.cat(groups).norm(dim=1).mean()
         else:
-            logger.warning("%s has no fact that points to a known entity, so it adds no knowledge.", graph.entities["id"][entity])
+            logger.warning(
+                "%s has no fact that points to a known entity, so it adds no knowledge.", graph.entities["id"][entity]
+            )
     return table

@@ -96,7 +96,9 @@ def train_embeddings(graph: KnowledgeGraph, model_name: str, epochs: int, seed: 
     if not len(graph._edges):
         raise ValueError("The graph has no triples to train embeddings on. Add triples, or use --vectors auto.")
     purpose = "Training graph embeddings"
-    models, training, triples = (require_extra(f"pykeen.{m}", "kge", purpose) for m in ("models", "training", "triples"))
+    models, training, triples = (
+        require_extra(f"pykeen.{m}", "kge", purpose) for m in ("models", "training", "triples")
+    )
     factory = triples.CoreTriplesFactory.create(
         torch.from_numpy(graph._edges.astype(np.int64)), num_entities=len(graph), num_relations=len(graph._relations)
     )
@@ -104,7 +106,9 @@ def train_embeddings(graph: KnowledgeGraph, model_name: str, epochs: int, seed: 
     width = _DIM // 2 if model_name == "rotate" else _DIM
     model = models.model_resolver.make(model_name, triples_factory=factory, embedding_dim=width, random_seed=seed)
     model.to("cuda" if torch.cuda.is_available() else "cpu")
-    loop = training.SLCWATrainingLoop(model=model, triples_factory=factory, optimizer="adam", optimizer_kwargs={"lr": 0.01})
+    loop = training.SLCWATrainingLoop(
+        model=model, triples_factory=factory, optimizer="adam", optimizer_kwargs={"lr": 0.01}
+    )
     loop.train(triples_factory=factory, num_epochs=epochs, batch_size=4096, use_tqdm_batch=False, pin_memory=False)
     with torch.no_grad():
         vectors = model.eval().entity_representations[0]().cpu()

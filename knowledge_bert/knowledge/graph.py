@@ -76,7 +76,9 @@ class KnowledgeGraph:
     def triples(self) -> pa.Table:
         """An Arrow table with the columns `head`, `relation` and `tail`."""
         ids, (head, relation, tail) = self.entities["id"], self._edges.T
-        return pa.table({"head": ids.take(head), "relation": pa.array(self._relations, TEXT).take(relation), "tail": ids.take(tail)})
+        return pa.table(
+            {"head": ids.take(head), "relation": pa.array(self._relations, TEXT).take(relation), "tail": ids.take(tail)}
+        )
 
     def without_short_or_special_names(self) -> "KnowledgeGraph":
         """K2E-BERT's filter: leave out the triples whose subject has a one-character name or a special character."""
@@ -90,7 +92,9 @@ class KnowledgeGraph:
     def _select(self, positions: np.ndarray, edges: np.ndarray) -> "KnowledgeGraph":
         """The entities at `positions`, which are sorted and hold both ends of all `edges`."""
         if not len(positions):
-            raise ValueError("No entity is left. Loosen the filter, or check that the corpus is in the graph's language.")
+            raise ValueError(
+                "No entity is left. Loosen the filter, or check that the corpus is in the graph's language."
+            )
         edges = edges.copy()
         edges[:, ::2] = np.searchsorted(positions, edges[:, ::2])
         return KnowledgeGraph(self.entities.take(positions), edges, self._relations, self.info)
@@ -129,7 +133,9 @@ def _merge(
     triples = pa.concat_tables([fragment.triples for fragment in fragments])
     for names in entities["name"], pc.list_flatten(entities["aliases"]):
         if len(too_long := names.filter(pc.greater(pc.utf8_length(names), MAX_ALIAS_LENGTH))):
-            raise ValueError(f"The name {too_long[0].as_py()[:40]!r}... has over {MAX_ALIAS_LENGTH:,} characters. Shorten it.")
+            raise ValueError(
+                f"The name {too_long[0].as_py()[:40]!r}... has over {MAX_ALIAS_LENGTH:,} characters. Shorten it."
+            )
 
     # A triple names an entity by its id or else by its name. Any other end is a new entity.
     ends = pa.chunked_array(triples["head"].chunks + triples["tail"].chunks, TEXT)
@@ -140,8 +146,14 @@ def _merge(
         new = pc.unique(names.filter(by_name.is_null()))
         positions[unknown] = pc.coalesce(by_name, pc.add(pc.index_in(names, new), len(entities))).to_numpy()
         if len(entities) and len(new):
-            logger.warning("Triples name %s entities that no file describes, such as %r. Their ids serve as names.", len(new), new[0].as_py())
-        entities = pa.concat_tables([entities, to_table((Entity(each, each) for each in new.to_pylist()), ENTITY_SCHEMA)])
+            logger.warning(
+                "Triples name %s entities that no file describes, such as %r. Their ids serve as names.",
+                len(new),
+                new[0].as_py(),
+            )
+        entities = pa.concat_tables(
+            [entities, to_table((Entity(each, each) for each in new.to_pylist()), ENTITY_SCHEMA)]
+        )
 
     relations = pc.unique(triples["relation"])
     heads, tails = positions.reshape(2, -1)

@@ -59,7 +59,9 @@ def fact_arrays(edges: np.ndarray, entities: int) -> dict[str, np.ndarray]:
 
 
 def seal(arrays: dict[str, np.ndarray], relations: list[str], graph_info: dict[str, Any]) -> Lexicon:
-    fingerprint = digest([*(arrays[name] for name in sorted(arrays)), np.frombuffer(repr(relations).encode(), np.uint8)])
+    fingerprint = digest(
+        [*(arrays[name] for name in sorted(arrays)), np.frombuffer(repr(relations).encode(), np.uint8)]
+    )
     return Lexicon(arrays, {"fingerprint": fingerprint, "relations": relations, "graph": graph_info})
 
 
@@ -78,11 +80,15 @@ def graph_of(lexicon: Lexicon) -> KnowledgeGraph:
     """The graph as far as a lexicon remembers it: without aliases and types."""
     arrays, count = lexicon.arrays, len(lexicon)
     columns = {
-        name: pa.LargeStringArray.from_buffers(count, pa.py_buffer(arrays[f"{name}_offsets"]), pa.py_buffer(arrays[f"{name}_bytes"]))
+        name: pa.LargeStringArray.from_buffers(
+            count, pa.py_buffer(arrays[f"{name}_offsets"]), pa.py_buffer(arrays[f"{name}_bytes"])
+        )
         for name in ("id", "name", "definition")
     }
     nothing = pa.LargeListArray.from_arrays(np.zeros(count + 1, np.int64), pa.array([], pa.large_string()))
-    entities = pa.table({**columns, "aliases": nothing, "types": nothing}).select(["id", "name", "aliases", "definition", "types"])
+    entities = pa.table({**columns, "aliases": nothing, "types": nothing}).select(
+        ["id", "name", "aliases", "definition", "types"]
+    )
     heads = np.repeat(np.arange(count, dtype=np.int32), np.diff(arrays["fact_offsets"]))
     edges = np.stack([heads, arrays["fact_relations"], arrays["fact_tails"] - 1], axis=1)
     return KnowledgeGraph(entities, edges, lexicon.description["relations"], lexicon.description["graph"])

@@ -112,7 +112,10 @@ class KnowledgePack:
                 extra = pq.read_table(entities)
             except pa.ArrowInvalid as error:
                 raise ValueError(f"{entities} is damaged ({error}). Download or build the pack again.") from error
-            columns = {name: (extra if name in extra.column_names else graph.entities)[name] for name in graph.entities.column_names}
+            columns = {
+                name: (extra if name in extra.column_names else graph.entities)[name]
+                for name in graph.entities.column_names
+            }
             graph.entities = pa.table(columns)
             return graph
 
@@ -158,7 +161,9 @@ class KnowledgePack:
         edges[:, 0] = heads[derangement(len(heads), random)][head_index]
         defined, source = np.flatnonzero(np.diff(arrays["definition_offsets"])), np.arange(count)
         source[defined] = defined[derangement(len(defined), random)]
-        arrays.update(fact_arrays(edges, count), **string_arrays("definition", remembered.entities["definition"].take(source)))
+        arrays.update(
+            fact_arrays(edges, count), **string_arrays("definition", remembered.entities["definition"].take(source))
+        )
         lexicon = seal(arrays, remembered._relations, remembered.info)
         name = f"{control}:{self.info['vectors'].rpartition(':')[2]}"
         return KnowledgePack({**self.info, "vectors": name}, lexicon, vectors, lambda: self.graph)
@@ -178,7 +183,11 @@ class KnowledgePack:
         before = set(folder.iterdir())
         try:
             self.lexicon.save(folder / files["lexicon"])
-            write_arrays(folder / files["vectors"], {"vectors": self.vectors}, {"fingerprint": self.lexicon.fingerprint, "vectors": self.info["vectors"]})
+            write_arrays(
+                folder / files["vectors"],
+                {"vectors": self.vectors},
+                {"fingerprint": self.lexicon.fingerprint, "vectors": self.info["vectors"]},
+            )
             pq.write_table(self.graph.entities.select(["aliases", "types"]), entities, compression="zstd")
             entities.replace(folder / files["entities"])
             manifest.write_text(json.dumps({**self.info, "files": files}, indent=2), encoding="utf-8")
@@ -217,7 +226,9 @@ def _choose(graph: KnowledgeGraph, lexicon: Lexicon, corpus: Iterable[str] | Non
         wanted = [name.lower() for name in ([types] if isinstance(types, str) else types)]
         known = pc.unique(names).to_pylist()
         if unknown := [name for name in wanted if name not in known]:
-            raise ValueError(f"No entity has the type {unknown[0]!r}. The graph's types are: {', '.join(known[:30]) or 'none'}.")
+            raise ValueError(
+                f"No entity has the type {unknown[0]!r}. The graph's types are: {', '.join(known[:30]) or 'none'}."
+            )
         matches = pc.is_in(names, pa.array(wanted, names.type)).to_numpy()
         chosen &= np.bincount(pc.list_parent_indices(listed).to_numpy()[matches], minlength=len(graph)) > 0
     return np.flatnonzero(chosen)
@@ -234,4 +245,8 @@ def _cut(
     graph = graph._select(kept, edges)
     linked = np.isin(index.alias_rows - 1, wanted)
     rows = (np.searchsorted(kept, index.alias_rows[linked] - 1) + 1).astype(np.int32)
-    return kept, graph, AliasIndex(index.alias_keys[linked], rows, index_graph(graph, np.isin(kept, wanted), linker).prefix_filter)
+    return (
+        kept,
+        graph,
+        AliasIndex(index.alias_keys[linked], rows, index_graph(graph, np.isin(kept, wanted), linker).prefix_filter),
+    )

@@ -44,7 +44,9 @@ class _Features:
     def structure(self, positions: np.ndarray) -> sparse.csr_matrix:
         """Ones for the entity itself, its neighbours, its ancestors and its types."""
         count = len(positions)
-        itself = sparse.csr_matrix((np.ones(count, bool), positions, np.arange(count + 1)), (count, self._upward.shape[1]))
+        itself = sparse.csr_matrix(
+            (np.ones(count, bool), positions, np.arange(count + 1)), (count, self._upward.shape[1])
+        )
         reached, frontier = itself + self._neighbours[positions], self._upward[positions]
         while frontier.nnz:
             frontier = (frontier @ self._upward) > reached
@@ -56,11 +58,17 @@ class _Features:
     def words(self, positions: np.ndarray) -> sparse.csr_matrix:
         """Ones for the words of the name and the definition."""
         first = positions[0]  # slicing first spares Arrow from joining all of the table's chunks
-        rows = self._entities.select(["name", "definition"]).slice(first, positions[-1] - first + 1).take(positions - first)
+        rows = (
+            self._entities.select(["name", "definition"])
+            .slice(first, positions[-1] - first + 1)
+            .take(positions - first)
+        )
         words = split_words([f"{row['name']} {row['definition'][:_DEFINITION_CHARACTERS]}" for row in rows.to_pylist()])
         kept = words.kind != PUNCTUATION
         buckets = (words.hashes[STEMMED, kept] >> np.uint64(32)).astype(np.int64) % _WORD_BUCKETS
-        found = sparse.csr_matrix((np.ones(len(buckets), bool), (words.text[kept], buckets)), (len(positions), _WORD_BUCKETS))
+        found = sparse.csr_matrix(
+            (np.ones(len(buckets), bool), (words.text[kept], buckets)), (len(positions), _WORD_BUCKETS)
+        )
         return found.astype(np.float32)
 
     def batch(self, positions: np.ndarray) -> list[sparse.csr_matrix]:
@@ -76,14 +84,18 @@ def structure_vectors(graph: KnowledgeGraph, positions: np.ndarray, dim: int | N
     features = _Features(graph)
     sample = np.sort(np.random.default_rng(seed).permutation(len(graph))[:_SAMPLE])
     with tqdm(total=len(sample) + len(positions), desc="Computing vectors", unit="entity", delay=0.5) as progress:
-        fitted = [sparse.vstack(parts, format="csr") for parts in zip(*map(features.batch, _batches(sample)), strict=True)]
+        fitted = [
+            sparse.vstack(parts, format="csr") for parts in zip(*map(features.batch, _batches(sample)), strict=True)
+        ]
         holders = [part.getnnz(axis=0) for part in fitted]
         weights = [np.where(count > 1, 1, _UNSHARED_WEIGHT).astype(np.float32) for count in holders]
         weights[1] *= np.log((len(sample) + 1) / np.maximum(holders[1], 1))  # common words say little
         used = np.flatnonzero(np.concatenate(holders))
 
         def combine(parts: list[sparse.csr_matrix]) -> sparse.csr_matrix:
-            structure, words = (normalize(part @ sparse.diags(weight)) for part, weight in zip(parts, weights, strict=True))
+            structure, words = (
+                normalize(part @ sparse.diags(weight)) for part, weight in zip(parts, weights, strict=True)
+            )
             return sparse.hstack([structure, _TEXT_WEIGHT * words], format="csr", dtype=np.float32)[:, used]
 
         dim = dim or min(_DIM, len(graph), max(_TABLE_BYTES // (2 * len(positions)), 16))

@@ -61,7 +61,9 @@ def open_file(path: str | os.PathLike, encoding: str | None = None) -> Iterator[
     opener: Any = gzip.open if str(path).lower().endswith(".gz") else open
     codec = "utf-8-sig" if encoding in ("utf-8", "utf8", "UTF-8") else encoding
     try:
-        with opener(sys.stdin.fileno() if path == STANDARD_INPUT else path, "rt" if codec else "rb", encoding=codec) as file:
+        with opener(
+            sys.stdin.fileno() if path == STANDARD_INPUT else path, "rt" if codec else "rb", encoding=codec
+        ) as file:
             yield file
     except UnicodeError as error:
         raise ValueError(
@@ -118,8 +120,11 @@ def table_of_records(name: str, records: Iterator[tuple[str, Any]]) -> Table:
         keys: dict[str, str] = {}
         for place, record in source:
             if not isinstance(record, dict):
-                raise ValueError(f"{place} is not an object. Write each row as {{\"column\": value, ...}}.")
-            yield place, {keys.get(key) or keys.setdefault(key, column_key(key)): value for key, value in record.items()}
+                raise ValueError(f'{place} is not an object. Write each row as {{"column": value, ...}}.')
+            yield (
+                place,
+                {keys.get(key) or keys.setdefault(key, column_key(key)): value for key, value in record.items()},
+            )
 
     preview = list(rows(islice(records, _PREVIEW_ROWS)))
     if not preview:
@@ -130,7 +135,9 @@ def table_of_records(name: str, records: Iterator[tuple[str, Any]]) -> Table:
 
 def _parquet_records(path: str | os.PathLike) -> Iterator[tuple[str, Any]]:
     try:
-        yield from numbered(str(path), (row for batch in pq.ParquetFile(path).iter_batches() for row in batch.to_pylist()))
+        yield from numbered(
+            str(path), (row for batch in pq.ParquetFile(path).iter_batches() for row in batch.to_pylist())
+        )
     except pa.ArrowInvalid as error:
         raise ValueError(f"{path} is not a whole Parquet file ({error}). Write or download it again.") from error
 

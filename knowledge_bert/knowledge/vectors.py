@@ -71,13 +71,17 @@ def _structure(ingredients: Ingredients, positions: np.ndarray) -> np.ndarray:
     return structure_vectors(ingredients.graph, positions, ingredients.options.dim, ingredients.options.seed)
 
 
-def _aligned(align: alignment.Aligner, one_word_names: bool, ingredients: Ingredients, positions: np.ndarray) -> np.ndarray:
+def _aligned(
+    align: alignment.Aligner, one_word_names: bool, ingredients: Ingredients, positions: np.ndarray
+) -> np.ndarray:
     embeddings, backbone = ingredients.embeddings, ingredients.backbone
     shuffled = np.random.default_rng(ingredients.options.seed).permutation(np.flatnonzero(embeddings.known))
     held_out, pairs = np.split(shuffled, [min(_HELD_OUT, max(len(shuffled) // 5, 1))])
     if one_word_names:
         parts = np.split(pairs, range(_ROWS_AT_ONCE, len(pairs), _ROWS_AT_ONCE))
-        pairs = np.concatenate([part[backbone.is_one_word(ingredients.texts("name", part))] for part in parts if len(part)] or [pairs])
+        pairs = np.concatenate(
+            [part[backbone.is_one_word(ingredients.texts("name", part))] for part in parts if len(part)] or [pairs]
+        )
     pairs = pairs[:_MAX_PAIRS]
     if len(pairs) < 2:
         raise ValueError(
@@ -86,7 +90,10 @@ def _aligned(align: alignment.Aligner, one_word_names: bool, ingredients: Ingred
         )
     mapping = align(embeddings.vectors[pairs], backbone.embed_names(ingredients.texts("name", pairs)))
     names = backbone.embed_names(ingredients.texts("name", held_out))
-    ingredients.report["alignment"] = {"pairs": len(pairs), **alignment.assess(mapping(embeddings.vectors[held_out]), names)}
+    ingredients.report["alignment"] = {
+        "pairs": len(pairs),
+        **alignment.assess(mapping(embeddings.vectors[held_out]), names),
+    }
     vectors = np.zeros((len(positions), names.shape[1]), dtype=np.float16)
     for start in range(0, len(positions), _ROWS_AT_ONCE):
         part = positions[start : start + _ROWS_AT_ONCE]

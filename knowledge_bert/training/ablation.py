@@ -64,7 +64,9 @@ def _parse_grid(argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("--fusions", "--fusion", nargs="+", default=["residual"], help="The fusions to try.")
     parser.add_argument("--vectors", nargs="+", default=[], help="The vectors to try (the pack's own, or auto).")
     parser.add_argument("--seeds", "--seed", nargs="+", default=[], help="0 1 2 by default, or 0 with folds.")
-    parser.add_argument("--grid", action="append", default=[], metavar="FLAG=A,B", help="Another flag to vary. Repeatable.")
+    parser.add_argument(
+        "--grid", action="append", default=[], metavar="FLAG=A,B", help="Another flag to vary. Repeatable."
+    )
     parser.add_argument("--keep_models", action="store_true", help="Save each run's model too.")
     grid, rest = parser.parse_known_args(expand_recipe(argv))
     for name in "fusions", "vectors", "seeds":
@@ -74,11 +76,20 @@ def _parse_grid(argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     if not all(map(str.isdigit, grid.seeds)):
         raise ValueError(f"--seeds takes whole numbers, not {' '.join(grid.seeds)}.")
     for each in grid.grid:
-        if "=" not in each or each.partition("=")[0] in ("fusion", "vectors", "seed", "fold", "num_folds", "output_dir"):
+        if "=" not in each or each.partition("=")[0] in (
+            "fusion",
+            "vectors",
+            "seed",
+            "fold",
+            "num_folds",
+            "output_dir",
+        ):
             raise ValueError(f"--grid {each} is not FLAG=A,B, or has a flag of its own: --fusions, --vectors, --seeds.")
     grid.grid = {name.lstrip("-"): values.split(",") for name, _, values in (each.partition("=") for each in grid.grid)}
     if changing := [name for name in grid.grid if re.match(r"(validation|test)_|max_eval|dataset|task|group_by", name)]:
-        raise ValueError(f"--grid {changing[0]} would change the examples that are compared. Run it as another ablation.")
+        raise ValueError(
+            f"--grid {changing[0]} would change the examples that are compared. Run it as another ablation."
+        )
     return grid, rest
 
 
@@ -123,16 +134,24 @@ def _pack_for(options: dict[str, str], argv: list[str], splits: Splits, folder: 
         if not (place / PACK_FILE).exists():
             arguments = parse_arguments([*argv, *as_flags(own)])
             flags = arguments.model
-            make_pack(flags.knowledge, flags.model_name_or_path or "", arguments.pack, 0, task_texts(splits)).save_pretrained(place)
+            make_pack(
+                flags.knowledge, flags.model_name_or_path or "", arguments.pack, 0, task_texts(splits)
+            ).save_pretrained(place)
     return place
 
 
 def _execute(each: Run, argv: list[str], splits: Splits, folder: Path, keep_model: bool) -> None:
     place = folder / "runs" / each.name
-    flags = {**each.options, **each.replicate, "output_dir": place, "overwrite_output_dir": False, "show_predictions": 0}
+    flags = {
+        **each.options,
+        **each.replicate,
+        "output_dir": place,
+        "overwrite_output_dir": False,
+        "show_predictions": 0,
+    }
     arguments = parse_arguments([*argv, *as_flags(flags)])
     if each.options["fusion"] == "none":
-        arguments.model.knowledge, arguments.pack = [], PackArguments(encoding=arguments.pack.encoding)
+        arguments.model.knowledge = []
     else:
         pack = _pack_for(each.options, argv, splits, folder)
         arguments = parse_arguments([*with_pack(arguments, pack), *["--vectors", "shuffled"] * each.shuffled])
@@ -167,7 +186,9 @@ def ablate(argv: Sequence[str]) -> dict[str, Any]:
         arms = (options, False), ({"fusion": "none", **plain}, False), (real, True)
         return [[Run(*arm, replicate) for replicate in replicates] for arm in arms]
 
-    planned = {each.name: each for options in conditions for by_seed in zip(*runs_of(options), strict=True) for each in by_seed}
+    planned = {
+        each.name: each for options in conditions for by_seed in zip(*runs_of(options), strict=True) for each in by_seed
+    }
     for timeout in 0, -1:  # first the runs that no other process has, then wait for the rest
         for number, (name, each) in enumerate(planned.items(), 1):
             try:
@@ -186,7 +207,9 @@ def ablate(argv: Sequence[str]) -> dict[str, Any]:
         )
         for options in conditions
     ]
-    by_fold = [check_inputs(parse_arguments([*argv, *as_flags(conditions[0] | fold)]))[0] if fold else splits for fold in folds]
+    by_fold = [
+        check_inputs(parse_arguments([*argv, *as_flags(conditions[0] | fold)]))[0] if fold else splits for fold in folds
+    ]
     results = analyse(compared, by_fold * len(seeds), replicates, base)
     write_reports(results, folder)
     return results

@@ -66,36 +66,54 @@ def _moved(treated: _Arm, none: _Arm, examples: list[list[Example]], pack: Knowl
     moves: dict[str, list[tuple[float, Example, Any, Any]]] = {}
     for run in zip(examples, treated.rows, none.rows, strict=True):
         for example, row, plain in zip(*run, strict=True):
-            scores = [numerator / denominator if denominator else 100 for numerator, denominator in (row["item_score"], plain["item_score"])]
+            scores = [
+                numerator / denominator if denominator else 100
+                for numerator, denominator in (row["item_score"], plain["item_score"])
+            ]
             moves.setdefault(example.place, []).append((sign * (scores[0] - scores[1]), example, row, plain))
     totals = {place: sum(move[0] for move in found) for place, found in moves.items()}
     moved = {}
     for name, direction in ("mended", 1), ("broken", -1):
-        places = sorted((place for place in totals if direction * totals[place] > 0), key=lambda place: -direction * totals[place])
+        places = sorted(
+            (place for place in totals if direction * totals[place] > 0), key=lambda place: -direction * totals[place]
+        )
         shown = [max(moves[place], key=lambda move: direction * move[0]) for place in places[:_EXAMPLES_SHOWN]]
         moved[name] = {
             "count": len(places),
             "examples": [
-                {"text": _segments(example, pack), "expected": row["expected"], "with": row["predicted"], "without": plain["predicted"]}
+                {
+                    "text": _segments(example, pack),
+                    "expected": row["expected"],
+                    "with": row["predicted"],
+                    "without": plain["predicted"],
+                }
                 for _, example, row, plain in shown
             ],
         }
     return moved
 
 
-def analyse(conditions: list[Condition], splits: list[Splits], replicates: list[dict[str, int]], base: Arguments) -> dict[str, Any]:
+def analyse(
+    conditions: list[Condition], splits: list[Splits], replicates: list[dict[str, int]], base: Arguments
+) -> dict[str, Any]:
     split = "test" if splits[0].test else "eval"
     examples = [getattr(each, split) for each in splits]
     metric = load_json(conditions[0].treated[0] / "run_report.json")["main_metric"]
     rows = []
     for condition in conditions:
         treated, none, shuffled = (
-            _Arm(folders, examples, split, base.data.select_epoch) for folders in (condition.treated, condition.none, condition.shuffled)
+            _Arm(folders, examples, split, base.data.select_epoch)
+            for folders in (condition.treated, condition.none, condition.shuffled)
         )
-        over_none, over_shuffled = (paired_difference(treated.scores(), control.scores()) for control in (none, shuffled))
+        over_none, over_shuffled = (
+            paired_difference(treated.scores(), control.scores()) for control in (none, shuffled)
+        )
         rows.append(
             {
-                "name": ", ".join(value if key in ("fusion", "vectors") else f"{key}={value}" for key, value in condition.options.items()),
+                "name": ", ".join(
+                    value if key in ("fusion", "vectors") else f"{key}={value}"
+                    for key, value in condition.options.items()
+                ),
                 "options": condition.options,
                 "knowledge": treated.summary(),
                 "none": none.summary(),

@@ -75,7 +75,9 @@ class PackArguments:
 
 @dataclass
 class DataArguments:
-    task: str | None = flag(None, "The task.", choices=["question-answering", "text-classification", "token-classification"])
+    task: str | None = flag(
+        None, "The task.", choices=["question-answering", "text-classification", "token-classification"]
+    )
     train_file: list[str] = flag([], "Training data.")
     validation_file: str | None = flag(None, "Data for the eval_ metrics.")
     test_file: str | None = flag(None, "Data for the test_ metrics.")
@@ -89,17 +91,23 @@ class DataArguments:
     pair_mentions_column: str | None = flag(None, "Mentions in the second text.")
     mentions_file: list[str] = flag([], "MetaMap JSON, MMI or PubTator files, in place of the linker.")
     problem_type: str | None = flag(
-        None, "By default, what the labels look like.", choices=["single_label_classification", "multi_label_classification", "regression"]
+        None,
+        "By default, what the labels look like.",
+        choices=["single_label_classification", "multi_label_classification", "regression"],
     )
     max_train_samples: int | None = flag(None, "Use only the first training examples.")
     max_eval_samples: int | None = flag(None, "Use only the first validation and test examples.")
-    max_seq_length: int | None = flag(None, "Tokens in an input, knowledge included (384 for question answering, else 256).")
+    max_seq_length: int | None = flag(
+        None, "Tokens in an input, knowledge included (384 for question answering, else 256)."
+    )
     pad_to_max_length: bool = flag(False, "Pad every training input to max_seq_length. Slower, and no better.")
     doc_stride: int | None = flag(None, "Tokens that consecutive windows share (128, or a third of a short input).")
     max_windows: int | None = flag(None, "The best-ranked windows to read for each question (4); 0 reads all.")
     max_negative_windows: int = flag(2, "Windows without the answer to train on for each question; -1 takes all.")
     max_answer_length: int | None = flag(None, "Tokens in an answer (80).")
-    allow_no_answer: bool | None = flag(None, "Let the model decline. By default, if the data has unanswerable questions.")
+    allow_no_answer: bool | None = flag(
+        None, "Let the model decline. By default, if the data has unanswerable questions."
+    )
     num_folds: int | None = flag(None, "Cross-validate on the training data.")
     fold: int | None = flag(None, "Run only this fold, counted from 0.")
     group_by: str = flag("article", "What a fold keeps together.", choices=["article", "question"])
@@ -121,7 +129,9 @@ class ModelArguments:
     knowledge_dropout: float | None = flag(None, "Dropout on the entity vectors.")
     mention_dropout: float | None = flag(None, "residual: the share of mentions whose words are hidden in training.")
     freeze_entity_table: bool | None = flag(None, "false trains the entity vectors too.")
-    pooling: str | None = flag(None, "By default, mean unless the backbone has a trained head.", choices=["backbone", "mean"])
+    pooling: str | None = flag(
+        None, "By default, mean unless the backbone has a trained head.", choices=["backbone", "mean"]
+    )
     head_learning_rate: float = flag(1e-2, "The learning rate of a head that starts untrained.")
     fusion_learning_rate: float = flag(2e-3, "The learning rate of the fusion's projections, and of LoRA adapters.")
     freeze_word_embeddings: bool = flag(True, "Keep the backbone's word embeddings as they are.")
@@ -182,7 +192,9 @@ def expand_recipe(argv: Sequence[str]) -> list[str]:
         return list(argv)
     path = Path(argv[0]) if Path(argv[0]).is_file() else RECIPES / f"{argv[0]}.yaml"
     if not path.is_file():
-        raise FileNotFoundError(f"{argv[0]} is neither a YAML file nor a recipe. The recipes are: {', '.join(recipe_names())}.")
+        raise FileNotFoundError(
+            f"{argv[0]} is neither a YAML file nor a recipe. The recipes are: {', '.join(recipe_names())}."
+        )
     try:
         with open_file(path, "utf-8") as file:
             recipe = yaml.safe_load(file)
@@ -195,7 +207,9 @@ def expand_recipe(argv: Sequence[str]) -> list[str]:
         return str(path.parent / name) if isinstance(name, str) and (path.parent / name).exists() else name
 
     for name in recipe.keys() & PATH_FLAGS:
-        recipe[name] = list(map(beside_recipe, recipe[name])) if isinstance(recipe[name], list) else beside_recipe(recipe[name])
+        recipe[name] = (
+            list(map(beside_recipe, recipe[name])) if isinstance(recipe[name], list) else beside_recipe(recipe[name])
+        )
     return [*as_flags(recipe), *argv[1:]]
 
 
@@ -204,7 +218,9 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
     namespace, unknown = parser.parse_known_args(argv)
     if unknown:
         similar = difflib.get_close_matches(unknown[0].lstrip("-"), vars(namespace), n=1)
-        raise ValueError(f"{unknown[0]} is not a flag." + (f" Did you mean --{similar[0]}?" if similar else " See --help."))
+        raise ValueError(
+            f"{unknown[0]} is not a flag." + (f" Did you mean --{similar[0]}?" if similar else " See --help.")
+        )
     for name in "model_name_or_path", "task", "output_dir":
         if getattr(namespace, name) is None:
             raise ValueError(f"--{name} is missing. Give it as a flag, or in a recipe.")

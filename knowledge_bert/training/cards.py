@@ -6,6 +6,7 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCardData
 
 from ..knowledge.cards import as_text, markdown_table, pack_facts
+from ..provenance import public_name
 from .arguments import Arguments
 from .coverage import describe_coverage
 from .output import load_json
@@ -36,7 +37,12 @@ def _usage(task: Task, has_pairs: bool, model: str) -> str:
 
 
 def model_card(
-    arguments: Arguments, task: Task, splits: Splits, report: dict[str, Any], results: dict[str, float], repo_id: str | None
+    arguments: Arguments,
+    task: Task,
+    splits: Splits,
+    report: dict[str, Any],
+    results: dict[str, float],
+    repo_id: str | None,
 ) -> str:
     flags, data, training, config = arguments.model, arguments.data, arguments.training, task.config
     name = repo_id or Path(training.output_dir).resolve().name
@@ -44,7 +50,7 @@ def model_card(
 
     def data_name(split: str) -> str:
         named = [Path(each).name for each in files[split] if each] or [Path(each).name for each in data.train_file]
-        return ", ".join(named) or (data.dataset_name or "" if _is_hub_id(data.dataset_name) else Path(data.dataset_name or "").name)
+        return ", ".join(named) or public_name(data.dataset_name or "")
 
     scores = [(*key.split("_", 1), value) for key, value in results.items() if not key.endswith("_samples")]
     from_hub = _is_hub_id(data.dataset_name) and not data.train_file
@@ -57,34 +63,61 @@ def model_card(
         tags=["knowledge-bert", "custom_code"],
         model_name=name,
         eval_results=[
-            EvalResult(task.name, data.dataset_name or "" if from_hub else "local-file", data_name(split), metric, value, dataset_split=_SPLITS[split])
+            EvalResult(
+                task.name,
+                data.dataset_name or "" if from_hub else "local-file",
+                data_name(split),
+                metric,
+                value,
+                dataset_split=_SPLITS[split],
+            )
             for split, metric, value in scores
             if not metric.startswith("majority")
-        ] or None,
+        ]
+        or None,
     )
     facts: list[tuple[str, object]] = [
-        ("Backbone", base_model if _is_hub_id(base_model) else Path(base_model).resolve().name),
+        ("Backbone", public_name(base_model)),
         ("Fusion", config.fusion),
         *(pack_facts(config.pack) if config.pack and config.fusion != "none" else []),
-        *((f"{_SPLITS[split].capitalize()} data", f"{data_name(split)}: {count:,} examples") for split, count in report["examples"].items()),
-        *((f"Link coverage, {_SPLITS[split]}", describe_coverage(each)) for split, each in report["coverage"].items() if each),
+        *(
+            (f"{_SPLITS[split].capitalize()} data", f"{data_name(split)}: {count:,} examples")
+            for split, count in report["examples"].items()
+        ),
+        *(
+            (f"Link coverage, {_SPLITS[split]}", describe_coverage(each))
+            for split, each in report["coverage"].items()
+            if each
+        ),
     ]
     if training.do_train:
         length = f"{training.max_steps} steps" if training.max_steps > 0 else f"{training.num_train_epochs:g} epochs"
         batch = global_batch_size(training)
         rates = f"learning rate {training.learning_rate:g} (a new head {flags.head_learning_rate:g}, the fusion {flags.fusion_learning_rate:g})"
-        facts.append(("Training", f"{length}, batch {batch}, {rates}, seed {training.seed}" + f", LoRA rank {flags.lora_rank}" * bool(flags.lora_rank)))
+        facts.append(
+            (
+                "Training",
+                f"{length}, batch {batch}, {rates}, seed {training.seed}"
+                + f", LoRA rank {flags.lora_rank}" * bool(flags.lora_rank),
+            )
+        )
     else:
         facts.append(("Training", "none: the model was only evaluated"))
 
     measured = "No validation or test data was given, so nothing was measured."
     if scores:
-        measured = markdown_table(["Data", "Metric", "Value"], [(_SPLITS[split], metric, f"{value:.4g}") for split, metric, value in scores])
+        measured = markdown_table(
+            ["Data", "Metric", "Value"], [(_SPLITS[split], metric, f"{value:.4g}") for split, metric, value in scores]
+        )
     ablation = "This run does not show that the graph helped. `knowledge-bert ablate` compares it with its controls."
     if flags.ablation_dir:
         stored = load_json(Path(flags.ablation_dir, "ablation.json"))
         ablation = f"{results_table(stored)}\n\n{as_text(stored['summary'])}"
-    notes = [f"- In the {_SPLITS[split]} data: {count:,} {as_text(what)}.\n" for split, each in report["notes"].items() for what, count in each.items()]
+    notes = [
+        f"- In the {_SPLITS[split]} data: {count:,} {as_text(what)}.\n"
+        for split, each in report["notes"].items()
+        for what, count in each.items()
+    ]
     return f"""---
 {metadata.to_yaml()}
 ---

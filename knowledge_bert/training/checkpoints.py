@@ -42,14 +42,18 @@ class Checkpoint(NamedTuple):
         except json.JSONDecodeError as error:
             raise ValueError(f"A tokenizer file in {name} is damaged ({error}). Download it again.") from error
         if knowledge_signature(tokenizer.layout_options.fusion, tokenizer.fingerprint) != config.knowledge_signature:
-            raise ValueError(f"The tokenizer and the model in {name} come from different packs or fusions. Download it again.")
+            raise ValueError(
+                f"The tokenizer and the model in {name} come from different packs or fusions. Download it again."
+            )
         return cls(name, tasks[0](tokenizer, config))
 
     def load_model(self, **options: Any) -> Any:
         try:
             return self.task.model_class.from_pretrained(self.name, **options)
         except (SafetensorError, RuntimeError) as error:
-            raise ValueError(f"The weights in {self.name} are cut short or do not fit its config.json. Download it again.") from error
+            raise ValueError(
+                f"The weights in {self.name} are cut short or do not fit its config.json. Download it again."
+            ) from error
 
     def load_forward(self) -> Forward:
         if (path := Path(self.name, ONNX_FILE)).exists():
@@ -76,14 +80,22 @@ def _onnx_forward(path: Path) -> Forward:
 def export_onnx(checkpoint: Checkpoint, folder: Path, int8: bool) -> None:
     require_extra("onnxscript", "onnx", "Exporting")
     quantization = require_extra("onnxruntime.quantization", "onnx", "Exporting")
-    tokenizer, model = checkpoint.task.tokenizer, checkpoint.load_model(attn_implementation="eager", dtype=torch.float32)
+    tokenizer, model = (
+        checkpoint.task.tokenizer,
+        checkpoint.load_model(attn_implementation="eager", dtype=torch.float32),
+    )
     inputs = dict(tokenizer(["one two three four", "one"], padding=True, return_tensors="pt"))
     del inputs["knowledge_signature"]  # `Checkpoint.open` makes this check
     sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as scratch:
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
-            model, (), kwargs=inputs, dynamic_shapes=dict.fromkeys(inputs, sizes), output_names=list(model(**inputs)), verbose=False
+            model,
+            (),
+            kwargs=inputs,
+            dynamic_shapes=dict.fromkeys(inputs, sizes),
+            output_names=list(model(**inputs)),
+            verbose=False,
         )
         assert program is not None
         exported = Path(scratch, ONNX_FILE)
@@ -91,7 +103,9 @@ def export_onnx(checkpoint: Checkpoint, folder: Path, int8: bool) -> None:
             # The exporter's notes on shapes contradict the quantizer's own rewriting.
             proto = program.model_proto
             del proto.graph.value_info[:]
-            quantization.quantize_dynamic(proto, exported, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+            quantization.quantize_dynamic(
+                proto, exported, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
+            )
         else:
             program.save(exported)
         folder.mkdir(parents=True, exist_ok=True)

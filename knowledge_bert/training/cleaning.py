@@ -38,7 +38,9 @@ def _spacing(question: str) -> str:
 
 def _repeated_words(question: str) -> str:
     pattern = r"(?<![\w-])([A-Za-z]{2,})(?: \1)+(?![\w-])"
-    return re.sub(pattern, lambda match: match[0] if match[1].lower() in _MAY_REPEAT else match[1], question, flags=re.I)
+    return re.sub(
+        pattern, lambda match: match[0] if match[1].lower() in _MAY_REPEAT else match[1], question, flags=re.I
+    )
 
 
 class _Article:
@@ -94,17 +96,33 @@ def _clean_paragraph(paragraph: dict[str, Any], questions: list[dict[str, Any]],
         for key in row.keys() & {"answers", "plausible_answers"}:
             stated_answers(row[key], None, place)
             by_column = isinstance(row[key], dict)
-            answers = [dict(zip(row[key], each, strict=True)) for each in zip(*row[key].values(), strict=True)] if by_column else row[key]
+            answers = (
+                [dict(zip(row[key], each, strict=True)) for each in zip(*row[key].values(), strict=True)]
+                if by_column
+                else row[key]
+            )
             for answer in answers:
                 given = answer["text"], answer.get("answer_start")
                 text, start, repaired = locate_answer(original, given[0], None if given[1] is None else int(given[1]))
                 if start is None:
-                    yield {**where, "field": "answer", "rule": "not in the context; left as it is", "before": given, "after": given}
+                    yield {
+                        **where,
+                        "field": "answer",
+                        "rule": "not in the context; left as it is",
+                        "before": given,
+                        "after": given,
+                    }
                     continue
                 cleaned_answer = context[moved[start] : moved[start + len(text)]], moved[start]
                 answer["text"], answer["answer_start"] = cleaned_answer
                 if cleaned_answer != given:
-                    yield {**where, "field": "answer", "rule": "offset" if repaired else "unicode", "before": given, "after": cleaned_answer}
+                    yield {
+                        **where,
+                        "field": "answer",
+                        "rule": "offset" if repaired else "unicode",
+                        "before": given,
+                        "after": cleaned_answer,
+                    }
             if by_column:
                 row[key] = {column: [answer[column] for answer in answers] for column in row[key]}
 
@@ -115,13 +133,19 @@ def clean_file(path: str, destination: Path, encoding: str) -> list[Change]:
     if isinstance(document, dict) and "data" in document:
         parts = [(each, each["qas"], f"article {number}") for number, each in squad_paragraphs(document, path)]
     else:
-        rows = document if isinstance(document, list) else [json.loads(line) for line in read_lines(path, encoding) if line.strip()]
+        rows = (
+            document
+            if isinstance(document, list)
+            else [json.loads(line) for line in read_lines(path, encoding) if line.strip()]
+        )
         if not all(isinstance(row, dict) and isinstance(row.get("context"), str) for row in rows):
             raise ValueError(f"{path} is neither SQuAD's JSON nor rows with a question, a context and answers.")
         parts = [(row, [row], f"row {number}") for number, row in enumerate(rows, 1)]
     changes = [change for part in parts for change in _clean_paragraph(*part)]
     is_lines = document is None or (isinstance(document, dict) and "data" not in document)
     partial = destination.with_name(f"{destination.name}.partial")
-    partial.write_text("".join(f"{json.dumps(each)}\n" for each in (rows if is_lines else [document])), encoding="utf-8")
+    partial.write_text(
+        "".join(f"{json.dumps(each)}\n" for each in (rows if is_lines else [document])), encoding="utf-8"
+    )
     partial.replace(destination)
     return changes

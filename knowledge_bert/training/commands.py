@@ -40,7 +40,9 @@ _READING_FLAGS = (
 
 
 def build(argv: Sequence[str]) -> None:
-    parser = Parser(PackArguments, prog="knowledge-bert build", description="Turn graph files into a pack.", allow_abbrev=False)
+    parser = Parser(
+        PackArguments, prog="knowledge-bert build", description="Turn graph files into a pack.", allow_abbrev=False
+    )
     parser.add_argument("files", nargs="+", metavar="GRAPH_FILE", help="Graph files, or a pack to cut down or rebuild.")
     parser.add_argument("--backbone", required=True, help="The model that the pack is for.")
     parser.add_argument("--output_dir", required=True, type=Path)
@@ -48,7 +50,11 @@ def build(argv: Sequence[str]) -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments, own = parser.parse_args_into_dataclasses(list(argv), look_for_args_file=False)
     check_pack_inputs(own.files, arguments)
-    refuse_if_taken(own.output_dir, own.overwrite_output_dir, lambda path: PACK_PART.fullmatch(path.name) or path.suffix == ".partial")
+    refuse_if_taken(
+        own.output_dir,
+        own.overwrite_output_dir,
+        lambda path: PACK_PART.fullmatch(path.name) or path.suffix == ".partial",
+    )
     load_config(own.backbone)
     pack = make_pack(own.files, own.backbone, arguments, own.seed)
     pack.save_pretrained(own.output_dir)
@@ -76,7 +82,9 @@ def _open(flags: Namespace, needs_labels: bool) -> tuple[Checkpoint, list[Exampl
         examples = read_examples(task.name, source)
     except ValueError:
         # The columns of training are only a default: new data often has the usual names, or none.
-        given = {key: value for key, value in task.settings.items() if not key.endswith("_column") or getattr(flags, key)}
+        given = {
+            key: value for key, value in task.settings.items() if not key.endswith("_column") or getattr(flags, key)
+        }
         if given == task.settings:
             raise
         examples = read_examples(task.name, source._replace(settings=given))
@@ -121,12 +129,19 @@ def clean(flags: Namespace) -> None:
 
 def edit(flags: Namespace) -> None:
     if not flags.add and not flags.remove:
-        raise ValueError("There is nothing to change. Give graph files with --add, or a table of triples with --remove.")
+        raise ValueError(
+            "There is nothing to change. Give graph files with --add, or a table of triples with --remove."
+        )
     refuse_if_taken(flags.output_dir, flags.overwrite_output_dir)
-    added, removed = (KnowledgeGraph.from_files(*files, encoding=flags.encoding) if files else None for files in (flags.add, flags.remove))
+    added, removed = (
+        KnowledgeGraph.from_files(*files, encoding=flags.encoding) if files else None
+        for files in (flags.add, flags.remove)
+    )
     checkpoint = Checkpoint.open(flags.checkpoint)
     model, tokenizer = checkpoint.load_model(), checkpoint.task.tokenizer
-    edit_knowledge(model, tokenizer, added, [] if removed is None else [tuple(row.values()) for row in removed.triples.to_pylist()])
+    edit_knowledge(
+        model, tokenizer, added, [] if removed is None else [tuple(row.values()) for row in removed.triples.to_pylist()]
+    )
     model.save_pretrained(flags.output_dir)
     tokenizer.save_pretrained(flags.output_dir)
 

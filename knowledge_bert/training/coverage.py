@@ -58,5 +58,7 @@ def link_coverage(task: Any, examples: Sequence[Example], name: str) -> dict[str
     summary = coverage.summary()
     logger.info("Link coverage (%s): %s.", name, describe_coverage(summary))
     if not coverage.linked:
-        logger.warning("Nothing in the %s data is linked, so the graph cannot help. Check it with `knowledge-bert link`.", name)
+        logger.warning(
+            "Nothing in the %s data is linked, so the graph cannot help. Check it with `knowledge-bert link`.", name
+        )
     return summary

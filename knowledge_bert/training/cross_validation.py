@@ -27,7 +27,10 @@ def best_epoch(folders: list[Path]) -> int:
     epochs = sorted(int(path.name) for path in folders[0].glob("epochs/*"))
     if not epochs:
         raise ValueError("--select_epoch needs at least one whole epoch. Remove --max_steps, or train for longer.")
-    means = {epoch: fmean(results_in(folder / "epochs" / str(epoch))[f"eval_{metric}"] for folder in folders) for epoch in epochs}
+    means = {
+        epoch: fmean(results_in(folder / "epochs" / str(epoch))[f"eval_{metric}"] for folder in folders)
+        for epoch in epochs
+    }
     return (min if metric == "mse" else max)(epochs, key=means.__getitem__)
 
 
@@ -51,7 +54,9 @@ def cross_validate(arguments: Arguments) -> dict[str, Any]:
     shared_pack(arguments, splits, folder / "pack")
     argv = with_pack(arguments, folder / "pack") if (folder / "pack").exists() else arguments.argv
 
-    folds = {fold: folder / f"fold-{fold}" for fold in (range(data.num_folds or 0) if data.fold is None else [data.fold])}
+    folds = {
+        fold: folder / f"fold-{fold}" for fold in (range(data.num_folds or 0) if data.fold is None else [data.fold])
+    }
     for fold, place in folds.items():
         if not is_finished(place):
             logger.info("Fold %s of %s.", fold + 1, data.num_folds)

@@ -74,7 +74,9 @@ class Source(NamedTuple):
 
     def example(self, table: Table, place: str, row: Row, number: int, *content: Any) -> Example:
         """An example of `content` (text, text pair, label, group), with the row's id and mentions."""
-        identifier = next((row[key] for key in ("id", "pubid", "pmid", "idx") if row.get(key) not in (None, "")), number)
+        identifier = next(
+            (row[key] for key in ("id", "pubid", "pmid", "idx") if row.get(key) not in (None, "")), number
+        )
         example = Example(str(identifier), place, *content)
         for field in "mentions", "pair_mentions":
             if column := self.column(table, f"{field}_column", [column_key(field)], required=False):

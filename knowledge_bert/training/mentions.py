@@ -32,9 +32,14 @@ def _read_metamap_json(path: str, encoding: str) -> Iterator[Annotated]:
             for utterance in utterances:
                 offset = int(utterance["UttStartPos"])
                 # A phrase's mappings are alternatives, the best first.
-                best = [c for phrase in utterance["Phrases"] for m in phrase["Mappings"][:1] for c in m["MappingCandidates"]]
+                best = [
+                    c for phrase in utterance["Phrases"] for m in phrase["Mappings"][:1] for c in m["MappingCandidates"]
+                ]
                 found = [
-                    _covering([(int(part["StartPos"]), int(part["Length"])) for part in candidate["ConceptPIs"]], candidate["CandidateCUI"])
+                    _covering(
+                        [(int(part["StartPos"]), int(part["Length"])) for part in candidate["ConceptPIs"]],
+                        candidate["CandidateCUI"],
+                    )
                     for candidate in best
                 ]
                 found.sort(key=lambda span: span[1] - span[0])
@@ -93,7 +98,11 @@ def read_mentions(path: str, encoding: str = "utf-8") -> list[Annotated]:
 
 def attach_mentions(examples: Sequence[Example], annotated: Sequence[Annotated], lexicon: Lexicon) -> None:
     """Give each text the mentions that were made for it, and none if there are none."""
-    by_text = {each.text.strip(): _shifted(each.spans, len(each.text.lstrip()) - len(each.text)) for each in annotated if each.text}
+    by_text = {
+        each.text.strip(): _shifted(each.spans, len(each.text.lstrip()) - len(each.text))
+        for each in annotated
+        if each.text
+    }
     by_id = {each.id: each.spans for each in annotated if each.text is None}
     left_out: Counter[str] = Counter()
 

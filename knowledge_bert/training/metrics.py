@@ -61,7 +61,10 @@ class Classes(_Metric):
 
     def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
         predicted, wanted = np.array(predictions), np.array(references)
-        return {"accuracy": float((predicted == wanted).mean()), "f1": float(f1_score(wanted, predicted, average="macro"))}
+        return {
+            "accuracy": float((predicted == wanted).mean()),
+            "f1": float(f1_score(wanted, predicted, average="macro")),
+        }
 
 
 class Sets(_Metric):

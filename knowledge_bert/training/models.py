@@ -35,7 +35,9 @@ def make_model(arguments: Arguments, start: Any, pack: KnowledgePack | None, spl
     name, layout = flags.model_name_or_path or "", pick(flags, LayoutOptions)
     goes_on = isinstance(start, KnowledgeBertConfig)
     settings = {**((start.task_settings or {}) if goes_on else {}), **task_settings(arguments.data)}
-    has_head = any(task.model_class.__name__.removeprefix("KnowledgeBert") in each for each in start.architectures or ())
+    has_head = any(
+        task.model_class.__name__.removeprefix("KnowledgeBert") in each for each in start.architectures or ()
+    )
     labels = task.configure(splits.labelled, settings, [start.id2label[i] for i in range(start.num_labels)] * has_head)
     options = {**labels, **pick(flags, *_CONFIG_FLAGS), "task_settings": settings}
     if not goes_on:
@@ -66,7 +68,9 @@ def prepare_for_training(model: Any, arguments: Arguments) -> tuple[Any, dict[An
         model.get_input_embeddings().requires_grad_(False)
     if flags.lora_rank:
         model = _with_adapters(model, flags.lora_rank)
-    return model, {parameter: rates[part] for name, parameter in model.named_parameters() for part in rates if part in name}
+    return model, {
+        parameter: rates[part] for name, parameter in model.named_parameters() for part in rates if part in name
+    }
 
 
 def _with_adapters(model: Any, rank: int) -> Any:

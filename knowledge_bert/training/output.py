@@ -53,7 +53,9 @@ def _identify(value: Any) -> Any:
     if not isinstance(value, str) or not os.path.exists(value):
         return value
     path = Path(value)
-    files = [path] if path.is_file() else [path / PACK_FILE] if (path / PACK_FILE).exists() else sorted(path.glob("*.*"))
+    files = (
+        [path] if path.is_file() else [path / PACK_FILE] if (path / PACK_FILE).exists() else sorted(path.glob("*.*"))
+    )
     hasher = hashlib.sha256()
     for each in filter(Path.is_file, files):
         with each.open("rb") as file:
@@ -64,8 +66,13 @@ def _identify(value: Any) -> Any:
 def settings_of(arguments: Arguments) -> dict[str, Any]:
     """All that decides a run's results."""
     own = {**asdict(arguments.model), **asdict(arguments.data), **asdict(arguments.pack)}
-    settings = {**arguments.training.to_dict(), **{key: _identify(value) if key in PATH_FLAGS else value for key, value in own.items()}}
-    return json.loads(json.dumps({key: value for key, value in settings.items() if not _INCIDENTAL.fullmatch(key)}, default=str))
+    settings = {
+        **arguments.training.to_dict(),
+        **{key: _identify(value) if key in PATH_FLAGS else value for key, value in own.items()},
+    }
+    return json.loads(
+        json.dumps({key: value for key, value in settings.items() if not _INCIDENTAL.fullmatch(key)}, default=str)
+    )
 
 
 def differences(stored: dict[str, Any], current: dict[str, Any]) -> str:
@@ -77,15 +84,21 @@ def refuse_if_taken(folder: Path, overwrite: bool, is_ours: Any = lambda path: F
     if folder.is_file():
         raise FileExistsError(f"{folder} is a file. Give a folder as --output_dir.")
     if not overwrite and folder.exists() and not all(map(is_ours, folder.iterdir())):
-        raise FileExistsError(f"{folder} already holds files. Choose another --output_dir, or add --overwrite_output_dir.")
+        raise FileExistsError(
+            f"{folder} already holds files. Choose another --output_dir, or add --overwrite_output_dir."
+        )
 
 
 def check_folder(folder: Path, settings: dict[str, Any], arguments: Arguments) -> None:
     """Refuse a folder that holds anything but this same run, unfinished."""
     overwrite = arguments.model.overwrite_output_dir
     inputs = [arguments.model.model_name_or_path or "", *arguments.model.knowledge]
-    if overwrite and any(Path(name).resolve().is_relative_to(folder.resolve()) for name in inputs if os.path.isdir(name)):
-        raise ValueError(f"{folder} holds this run's own model or pack, which overwriting would delete. Choose another.")
+    if overwrite and any(
+        Path(name).resolve().is_relative_to(folder.resolve()) for name in inputs if os.path.isdir(name)
+    ):
+        raise ValueError(
+            f"{folder} holds this run's own model or pack, which overwriting would delete. Choose another."
+        )
     if overwrite or arguments.training.resume_from_checkpoint:
         return
     if not (folder / UNFINISHED).exists():

@@ -51,7 +51,12 @@ def _corpus(paths: Sequence[str], encoding: str) -> Iterator[str]:
 
 def check_pack_inputs(names: Sequence[str], arguments: PackArguments) -> None:
     parse_vectors(arguments.vectors or "auto")
-    for path in *(() if is_pack(names) else names), *arguments.corpus, arguments.exclude_file, arguments.graph_embedding_ids:
+    for path in (
+        *(() if is_pack(names) else names),
+        *arguments.corpus,
+        arguments.exclude_file,
+        arguments.graph_embedding_ids,
+    ):
         if path:
             check_exists(path)
 
@@ -72,10 +77,20 @@ def make_pack(
         control, source = parse_vectors(arguments.vectors or stored.info["vectors"], stored_source)
         defaults = asdict(PackArguments())
         changed = {key: value for key, value in asdict(arguments).items() if value != defaults[key]}
-        if reading := [name for name in changed if name in _GRAPH_FLAGS or name.startswith(("graph_s", "graph_v", "graph_l", "restr"))]:
-            raise ValueError(f"--{reading[0]} acts when graph files are read, and {names[0]} is a pack. Give the files.")
+        if reading := [
+            name
+            for name in changed
+            if name in _GRAPH_FLAGS or name.startswith(("graph_s", "graph_v", "graph_l", "restr"))
+        ]:
+            raise ValueError(
+                f"--{reading[0]} acts when graph files are read, and {names[0]} is a pack. Give the files."
+            )
         linker = stored.info["linker"]
-        rebuilds = [key for key in changed if key not in ("vectors", "encoding", "corpus", "semantic_types") and not linker.get(key)]
+        rebuilds = [
+            key
+            for key in changed
+            if key not in ("vectors", "encoding", "corpus", "semantic_types") and not linker.get(key)
+        ]
         if source == stored_source and not rebuilds and stored_control in (None, control):
             if corpus is not None or arguments.semantic_types:
                 stored = stored.subset(corpus, arguments.semantic_types)

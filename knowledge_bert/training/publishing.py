@@ -21,7 +21,9 @@ _PUBLISHED = [
 def push_folder(folder: Path, repo_id: str, private: bool | None, token: str | None, allow_restricted: bool) -> None:
     is_pack = (folder / PACK_FILE).exists()
     if not is_pack and not (folder / "config.json").exists():
-        raise FileNotFoundError(f"{folder} is neither a checkpoint nor a pack. Give the --output_dir of train or build.")
+        raise FileNotFoundError(
+            f"{folder} is neither a checkpoint nor a pack. Give the --output_dir of train or build."
+        )
     try:
         if is_pack:
             pack = KnowledgePack.from_pretrained(folder)
@@ -35,7 +37,11 @@ def push_folder(folder: Path, repo_id: str, private: bool | None, token: str | N
     except PermissionError:
         raise
     except Exception as error:  # the client raises its HTTP library's errors too
-        retry = f"knowledge-bert push {folder} {repo_id}" + " --private" * bool(private) + " --allow_restricted" * allow_restricted
+        retry = (
+            f"knowledge-bert push {folder} {repo_id}"
+            + " --private" * bool(private)
+            + " --allow_restricted" * allow_restricted
+        )
         reason = str(error).strip().partition("\n")[0]
         raise OSError(f"The push failed ({reason}). Everything is still in {folder}. To try again: {retry}") from error
     logger.info("Pushed %s to %s.", folder, repo_id)

@@ -17,11 +17,23 @@ def _interval(difference: dict[str, Any], digits: int) -> str:
 
 def _table(results: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     digits = 3 if results["metric"] == "mse" else 1
-    header = ["Condition", results["metric"], "none", "shuffled", "majority", "Over none (95%)", "Over shuffled (95%)", "Verdict"]
+    header = [
+        "Condition",
+        results["metric"],
+        "none",
+        "shuffled",
+        "majority",
+        "Over none (95%)",
+        "Over shuffled (95%)",
+        "Verdict",
+    ]
     rows = [
         [
             each["name"],
-            *(f"{value:.{digits}f}" for value in (*(each[arm]["mean"] for arm in ("knowledge", "none", "shuffled")), each["majority"])),
+            *(
+                f"{value:.{digits}f}"
+                for value in (*(each[arm]["mean"] for arm in ("knowledge", "none", "shuffled")), each["majority"])
+            ),
             _interval(each["over_none"], digits),
             _interval(each["over_shuffled"], digits),
             each["verdict"],
@@ -48,8 +60,17 @@ def write_reports(results: dict[str, Any], folder: Path) -> None:
     parts = [results_table(results), as_text(_method(results)), "\n".join(coverage), as_text(results["summary"])]
     (folder / "ablation.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
 
-    ends = [value for each in results["conditions"] for key in ("over_none", "over_shuffled") for value in each[key].values()]
+    ends = [
+        value
+        for each in results["conditions"]
+        for key in ("over_none", "over_shuffled")
+        for value in each[key].values()
+    ]
     reach = 1.1 * max(abs(value or 0) for value in ends) or 1
-    page = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True).get_template("report.html")
-    html = page.render(results=results, table=_table(results), method=_method(results), reach=reach, coverage=describe_coverage)
+    page = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True).get_template(
+        "report.html"
+    )
+    html = page.render(
+        results=results, table=_table(results), method=_method(results), reach=reach, coverage=describe_coverage
+    )
     (folder / "ablation.html").write_text(html, encoding="utf-8", errors="replace")

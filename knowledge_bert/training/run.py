@@ -40,7 +40,9 @@ def shared_pack(arguments: Arguments, splits: Splits, folder: Path) -> Knowledge
         return None
     with training.main_process_first(local=training.save_on_each_node, desc="building the pack"):
         if not (folder / PACK_FILE).exists():
-            pack = make_pack(flags.knowledge, flags.model_name_or_path or "", arguments.pack, training.seed, task_texts(splits))
+            pack = make_pack(
+                flags.knowledge, flags.model_name_or_path or "", arguments.pack, training.seed, task_texts(splits)
+            )
             if is_pack(flags.knowledge) and pack.lexicon._path is not None:
                 return pack
             pack.save_pretrained(folder)
@@ -52,7 +54,10 @@ def check_inputs(arguments: Arguments) -> tuple[Splits, Any]:
     flags = arguments.model
     splits = load_splits(arguments)
     check_pack_inputs(flags.knowledge, arguments.pack)
-    for path in *arguments.data.mentions_file, *([Path(flags.ablation_dir, "ablation.json")] if flags.ablation_dir else []):
+    for path in (
+        *arguments.data.mentions_file,
+        *([Path(flags.ablation_dir, "ablation.json")] if flags.ablation_dir else []),
+    ):
         check_exists(path)
     start = load_config(flags.model_name_or_path or "")
     if not flags.knowledge and flags.fusion != "none" and not isinstance(start, KnowledgeBertConfig):
@@ -90,7 +95,9 @@ def _score(trainer: TaskTrainer, splits: Splits, folder: Path) -> tuple[dict[str
         if examples := getattr(splits, name):
             trainer.task.notes.clear()
             predictions = trainer.predict_examples(examples)
-            results |= score_split(trainer.task, name, predictions, examples, splits, folder if trainer.args.should_save else None)
+            results |= score_split(
+                trainer.task, name, predictions, examples, splits, folder if trainer.args.should_save else None
+            )
             notes[name] = report_notes(trainer.task, name)
     return results, notes
 
@@ -99,7 +106,9 @@ def _make_trainer(arguments: Arguments, task: Task, model: Any, splits: Splits) 
     training = arguments.training
     features = task.features(splits.train) if training.do_train else None
     if features == []:
-        raise ValueError(f"No training example is usable: {dict(+task.notes)}. Check the answers against their contexts.")
+        raise ValueError(
+            f"No training example is usable: {dict(+task.notes)}. Check the answers against their contexts."
+        )
     if not arguments.gives("learning_rate"):
         # Wider models need smaller steps: this is 1.5e-4 for MiniLM, and 3.75e-5 for BERT-base.
         training.learning_rate = 1.5e-4 * min(1, 384 / model.config.hidden_size) ** 2
@@ -146,11 +155,15 @@ def run(arguments: Arguments, keep_model: bool = True) -> dict[str, float]:
     set_seed(training.seed)
     tokenizer, model = make_model(arguments, start, pack, splits)
     if repo_id:
-        check_may_publish(model._graph_info(), repo_id, training.hub_private_repo, training.hub_token, flags.allow_restricted)
+        check_may_publish(
+            model._graph_info(), repo_id, training.hub_private_repo, training.hub_token, flags.allow_restricted
+        )
     task = TASKS[arguments.data.task or ""](tokenizer, model.config)
     used = {name: examples for name in ("train", "eval", "test") if (examples := getattr(splits, name))}
     if arguments.data.mentions_file and tokenizer.lexicon is not None:
-        annotated = [each for path in arguments.data.mentions_file for each in read_mentions(path, arguments.pack.encoding)]
+        annotated = [
+            each for path in arguments.data.mentions_file for each in read_mentions(path, arguments.pack.encoding)
+        ]
         attach_mentions([example for examples in used.values() for example in examples], annotated, tokenizer.lexicon)
     coverage = {name: link_coverage(task, examples, name) for name, examples in used.items()}
 
@@ -179,7 +192,9 @@ def run(arguments: Arguments, keep_model: bool = True) -> dict[str, float]:
     output.write_json(folder / "train_results.json", trained)
     if keep_model:
         _save(trainer, arguments, folder)
-        (folder / "README.md").write_text(model_card(arguments, task, splits, report, results, repo_id), encoding="utf-8")
+        (folder / "README.md").write_text(
+            model_card(arguments, task, splits, report, results, repo_id), encoding="utf-8"
+        )
     (folder / output.UNFINISHED).unlink()
     if not asks_for_checkpoints:
         output.remove(output.checkpoints(folder))

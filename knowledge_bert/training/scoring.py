@@ -25,7 +25,12 @@ def report_notes(task: Task, name: str) -> dict[str, int]:
 
 
 def score_split(
-    task: Task, name: str, predictions: list[Prediction], examples: Sequence[Example], splits: Splits, folder: Path | None
+    task: Task,
+    name: str,
+    predictions: list[Prediction],
+    examples: Sequence[Example],
+    splits: Splits,
+    folder: Path | None,
 ) -> dict[str, float]:
     """The metrics beside the majority baseline's. Each stored prediction has what `ablate` needs to compare it."""
     guess, notes = task.baseline(splits.train or splits.labelled), task.notes.copy()
@@ -53,15 +58,22 @@ def score_split(
     return results
 
 
-def explain(task: Task, forward: Forward, example: Example, prediction: Prediction, batch_size: int) -> list[dict[str, Any]]:
+def explain(
+    task: Task, forward: Forward, example: Example, prediction: Prediction, batch_size: int
+) -> list[dict[str, Any]]:
     """Each linked entity, and what the model predicts when that one entity is withheld."""
     tokenizer = task.tokenizer
     sequences = [each for each in range(len(example.texts)) if tokenizer.layout_options.applies_to(each)]
     links = [task.links([example], sequence)[0] if sequences else [] for sequence in range(2)]
-    rows = list(dict.fromkeys(link[2] for each in sequences for link in links[each] if task.explains(link, each, prediction)))
+    rows = list(
+        dict.fromkeys(link[2] for each in sequences for link in links[each] if task.explains(link, each, prediction))
+    )
 
     def without(row: int) -> Example:
-        first, second = ([(start, end, tokenizer.lexicon.entity_id(other)) for start, end, other in found if other != row] for found in links)
+        first, second = (
+            [(start, end, tokenizer.lexicon.entity_id(other)) for start, end, other in found if other != row]
+            for found in links
+        )
         return replace(example, mentions=first, pair_mentions=second)
 
     return [
@@ -82,7 +94,9 @@ def explain(task: Task, forward: Forward, example: Example, prediction: Predicti
 
 def show_predictions(task: Task, model: Any, examples: Sequence[Example]) -> None:
     lexicon = task.tokenizer.lexicon
-    for example, prediction, links in zip(examples, task.predict(torch_forward(model), examples), task.links(examples), strict=True):
+    for example, prediction, links in zip(
+        examples, task.predict(torch_forward(model), examples), task.links(examples), strict=True
+    ):
         print(f"\n{example.text}")
         for mention, (_, _, row) in zip(describe_links(lexicon, example.text, links), links, strict=True):
             facts = "".join(f", {relation} {lexicon.name(tail)}" for relation, tail in lexicon.facts(row, 2))

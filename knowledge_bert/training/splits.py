@@ -39,7 +39,9 @@ def read_examples(task: str, source: Source) -> list[Example]:
 
 def _sources(arguments: Arguments) -> dict[str, list[Source]]:
     data = arguments.data
-    settings = {key: value for key, value in asdict(data).items() if value is not None} | {"encoding": arguments.pack.encoding}
+    settings = {key: value for key, value in asdict(data).items() if value is not None} | {
+        "encoding": arguments.pack.encoding
+    }
     files = {"train": data.train_file, "eval": [data.validation_file], "test": [data.test_file]}
     sources = {split: [Source(name, settings) for name in names if name] for split, names in files.items()}
     if data.dataset_name and not data.train_file:
@@ -49,7 +51,11 @@ def _sources(arguments: Arguments) -> dict[str, list[Source]]:
         for split, names in _SPLIT_NAMES.items():
             # Test splits on the Hub often hide their labels, so they are scored only on request.
             if not sources[split] and (split != "test" or arguments.training.do_predict):
-                sources[split] = [Source(f"{data.dataset_name} ({name})", settings, dataset[name]) for name in names if name in dataset][:1]
+                sources[split] = [
+                    Source(f"{data.dataset_name} ({name})", settings, dataset[name])
+                    for name in names
+                    if name in dataset
+                ][:1]
     return sources
 
 
@@ -68,7 +74,9 @@ def load_splits(arguments: Arguments) -> Splits:
     if data.test_ids:
         ids = set(map(str, read_json(data.test_ids, arguments.pack.encoding) or ()))
         if not ids or (absent := ids - {example.id for example in train}):
-            raise ValueError(f"{data.test_ids} must list ids of the training data, which has no {min(absent) if ids else 'such id'}.")
+            raise ValueError(
+                f"{data.test_ids} must list ids of the training data, which has no {min(absent) if ids else 'such id'}."
+            )
         train, test = [each for each in train if each.id not in ids], [each for each in train if each.id in ids]
     if data.num_folds is not None:
         if validation:
@@ -86,7 +94,9 @@ def cut_fold(examples: list[Example], folds: int, fold: int, by_article: bool) -
     for index, example in enumerate(examples):
         groups[example.group if by_article else str(index)].append(index)
     if not 2 <= folds <= len(groups) or not 0 <= fold < folds:
-        raise ValueError(f"The data has {len(groups)} groups. Give --num_folds from 2 to that, and --fold from 0 to one less.")
+        raise ValueError(
+            f"The data has {len(groups)} groups. Give --num_folds from 2 to that, and --fold from 0 to one less."
+        )
     members = list(groups.values())
     random.Random(0).shuffle(members)
     members.sort(key=lambda group: (-len(group), label if isinstance(label := examples[group[0]].label, str) else ""))
@@ -94,4 +104,6 @@ def cut_fold(examples: list[Example], folds: int, fold: int, by_article: bool) -
     for group in members:
         min(dealt, key=len).extend(group)
     held = set(dealt[fold])
-    return [each for i, each in enumerate(examples) if i not in held], [each for i, each in enumerate(examples) if i in held]
+    return [each for i, each in enumerate(examples) if i not in held], [
+        each for i, each in enumerate(examples) if i in held
+    ]

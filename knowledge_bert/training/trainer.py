@@ -50,7 +50,9 @@ class LengthSampler(torch.utils.data.Sampler):
         random = np.random.default_rng([self.seed, self.epoch])
         order = np.argsort(self.lengths * random.uniform(0.85, 1.15, len(self)))  # the noise varies the batches
         whole = len(order) - len(order) % self.size
-        return iter([*random.permutation(order[:whole].reshape(-1, self.size)).ravel().tolist(), *order[whole:].tolist()])
+        return iter(
+            [*random.permutation(order[:whole].reshape(-1, self.size)).ravel().tolist(), *order[whole:].tolist()]
+        )
 
 
 class TaskTrainer(Trainer):
@@ -86,7 +88,9 @@ class TaskTrainer(Trainer):
             quiet = self.args.disable_tqdm or rank > 0
             return gather_object(list(tqdm(predictions, total=len(share), desc="Predicting", disable=quiet, delay=1)))
 
-    def evaluate(self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval") -> dict[str, float]:
+    def evaluate(
+        self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval"
+    ) -> dict[str, float]:
         examples, start = self.eval_dataset if eval_dataset is None else eval_dataset, time.monotonic()
         scores = {**self.task.metrics(self.predict_examples(examples), examples), "runtime": time.monotonic() - start}
         metrics = {f"{metric_key_prefix}_{name}": value for name, value in scores.items()}

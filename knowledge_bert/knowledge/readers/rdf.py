@@ -16,7 +16,12 @@ _OWL = "http://www.w3.org/2002/07/owl#"
 # In order of preference.
 _NAMES = (f"{_SKOS}prefLabel", f"{_RDFS}label")
 _ALIASES = (f"{_SKOS}altLabel", f"{_SKOS}hiddenLabel", "http://www.geneontology.org/formats/oboInOwl#hasExactSynonym")
-_DEFINITIONS = (f"{_SKOS}definition", "http://purl.obolibrary.org/obo/IAO_0000115", f"{_SKOS}scopeNote", f"{_RDFS}comment")
+_DEFINITIONS = (
+    f"{_SKOS}definition",
+    "http://purl.obolibrary.org/obo/IAO_0000115",
+    f"{_SKOS}scopeNote",
+    f"{_RDFS}comment",
+)
 
 
 def _local_name(iri: str) -> str:
@@ -47,7 +52,9 @@ def read_rdf(path: Path, options: ReadOptions) -> Fragment:
                 triples.add((str(head), _local_name(relation), str(tail)))
         elif relation not in _NAMES + _ALIASES + _DEFINITIONS:
             skipped["literals that are no label or definition"] += 1
-        elif ranks := [i for i, each in enumerate(languages) if f"{tail.language or ''}-".lower().startswith(f"{each}-")]:
+        elif ranks := [
+            i for i, each in enumerate(languages) if f"{tail.language or ''}-".lower().startswith(f"{each}-")
+        ]:
             literals[str(head)][relation].append((ranks[0], str(tail).strip()))
         else:
             skipped["labels in other languages"] += 1
@@ -55,12 +62,16 @@ def read_rdf(path: Path, options: ReadOptions) -> Fragment:
         raise ValueError(f"{path} has no labels in {languages[0]!r}. Name its language with --languages, such as 'de'.")
 
     def values(iri: str, relations: tuple[str, ...]) -> list[str]:
-        found = sorted((rank, i, text) for i, relation in enumerate(relations) for rank, text in literals[iri][relation])
+        found = sorted(
+            (rank, i, text) for i, relation in enumerate(relations) for rank, text in literals[iri][relation]
+        )
         return [text for _, _, text in found if text]
 
     # RDF statements have no order, so sort them.
     entities = []
     for iri in sorted({*literals, *(head for head, _, _ in triples), *(tail for _, _, tail in triples)}):
         name, *other_names = values(iri, _NAMES) or [_local_name(iri)]
-        entities.append(Entity(iri, name, other_names + values(iri, _ALIASES), next(iter(values(iri, _DEFINITIONS)), "")))
+        entities.append(
+            Entity(iri, name, other_names + values(iri, _ALIASES), next(iter(values(iri, _DEFINITIONS)), ""))
+        )
     return Fragment(to_table(entities, ENTITY_SCHEMA), to_table(sorted(triples), TRIPLE_SCHEMA), skipped=dict(skipped))

@@ -69,7 +69,9 @@ def _text(value: Any, place: str, what: str | None) -> str:
     if value is None or isinstance(value, list | dict) or not (text := str(value).strip()):
         raise ValueError(f"{place} has no {what} (found {value!r}). Fill it in, or remove the row.")
     if len(text) > MAX_ALIAS_LENGTH:
-        raise ValueError(f"{place}: the {what} has {len(text):,} characters, over the limit of {MAX_ALIAS_LENGTH:,}. Shorten it.")
+        raise ValueError(
+            f"{place}: the {what} has {len(text):,} characters, over the limit of {MAX_ALIAS_LENGTH:,}. Shorten it."
+        )
     return text
 
 

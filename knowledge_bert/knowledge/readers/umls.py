@@ -51,7 +51,12 @@ class _Release:
                 for batch in tqdm(
                     csv.open_csv(
                         path,
-                        csv.ReadOptions(column_names=[*names, "END"], encoding=options.encoding, block_size=1 << 24, use_threads=False),
+                        csv.ReadOptions(
+                            column_names=[*names, "END"],
+                            encoding=options.encoding,
+                            block_size=1 << 24,
+                            use_threads=False,
+                        ),
                         csv.ParseOptions(delimiter="|", quote_char=False),
                         csv.ConvertOptions(include_columns=columns, column_types=dict.fromkeys(columns, TEXT)),
                     ),
@@ -107,7 +112,11 @@ def _entities(release: _Release) -> pa.Table:
             names,
             _lists(ids, atoms["CUI"], atoms["STR"]),
             definitions["DEF"].take(pc.index_in(ids, definitions["CUI"])).fill_null(""),
-            _lists(ids, pa.chunked_array(types["CUI"].chunks * 2, TEXT), pa.chunked_array(types["TUI"].chunks + types["STY"].chunks, TEXT)),
+            _lists(
+                ids,
+                pa.chunked_array(types["CUI"].chunks * 2, TEXT),
+                pa.chunked_array(types["TUI"].chunks + types["STY"].chunks, TEXT),
+            ),
         ],
         schema=ENTITY_SCHEMA,
     )
@@ -131,7 +140,9 @@ def _triples(release: _Release, ids: pa.Array) -> pa.Table:
             ranks[rank].append(pa.table(columns, schema=TRIPLE_SCHEMA).filter(mask))
 
     def pairs(table: pa.Table) -> np.ndarray:
-        head, tail = (pc.index_in(table[end], ids).fill_null(-1).to_numpy().astype(np.int64) for end in ("head", "tail"))
+        head, tail = (
+            pc.index_in(table[end], ids).fill_null(-1).to_numpy().astype(np.int64) for end in ("head", "tail")
+        )
         return np.where((head < 0) | (tail < 0), -1, head * len(ids) + tail)
 
     tables = [pa.concat_tables([TRIPLE_SCHEMA.empty_table(), *rank]) for rank in ranks]

@@ -5,4 +5,6 @@ from .question_answering import QuestionAnswering
 from .text_classification import TextClassification
 from .token_classification import TokenClassification
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (QuestionAnswering, TextClassification, TokenClassification)}
+TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (QuestionAnswering, TextClassification, TokenClassification)
+}

@@ -34,8 +34,12 @@ def squad_paragraphs(document: Any, name: str) -> Iterator[tuple[int, dict[str, 
     """Each paragraph of a SQuAD file, with the number of its article."""
     for number, article in enumerate(document["data"], 1):
         paragraphs = article.get("paragraphs") if isinstance(article, dict) else None
-        if not isinstance(paragraphs, list) or not all(isinstance(each, dict) and {"context", "qas"} <= each.keys() for each in paragraphs):
-            raise ValueError(f"{name}, article {number} is not in SQuAD's format: paragraphs, each with context and qas.")
+        if not isinstance(paragraphs, list) or not all(
+            isinstance(each, dict) and {"context", "qas"} <= each.keys() for each in paragraphs
+        ):
+            raise ValueError(
+                f"{name}, article {number} is not in SQuAD's format: paragraphs, each with context and qas."
+            )
         yield from ((number, paragraph) for paragraph in paragraphs)
 
 
@@ -44,7 +48,9 @@ def _table(source: Source) -> Table:
         return source.dataset_table()
     document = read_json(source.name, source.encoding) if suffix_of(source.name) == ".json" else None
     if not isinstance(document, dict) or "data" not in document:
-        return read_table(source.name, source.known_columns(["question", "context", "answers", "answer"]), None, source.encoding)
+        return read_table(
+            source.name, source.known_columns(["question", "context", "answers", "answer"]), None, source.encoding
+        )
     records = (
         (
             f"{source.name}, article {article}, question {row.get('id', number)}",
@@ -70,7 +76,9 @@ def stated_answers(value: Any, start: Any, place: str) -> list[tuple[str, int | 
             pairs = [] if value is None else [(str(value), start)]
         return [(text, None if at in (None, "") else int(float(at))) for text, at in pairs if text.strip()]
     except (AttributeError, KeyError, TypeError, ValueError):
-        raise ValueError(f"{place} has malformed answers. Give each a `text` and a whole number `answer_start`.") from None
+        raise ValueError(
+            f"{place} has malformed answers. Give each a `text` and a whole number `answer_start`."
+        ) from None
 
 
 def read_questions(source: Source) -> list[Example]:
@@ -86,7 +94,9 @@ def read_questions(source: Source) -> list[Example]:
             stated = [] if impossible else stated_answers(row.get(label), row.get("answer_start"), place)
             answers = [locate_answer(article, *answer) for answer in stated]
         group = row.get("document_id") or row.get("title") or hashlib.sha256(ascii(article).encode()).hexdigest()[:16]
-        examples.append(source.example(table, place, row, number, text_in(row, question, place), article, answers, str(group)))
+        examples.append(
+            source.example(table, place, row, number, text_in(row, question, place), article, answers, str(group))
+        )
     if repaired := sum(answer.repaired for example in examples for answer in example.label or ()):
         logger.warning("%s: repaired %s wrong answer_start values to the nearest occurrence.", source.name, repaired)
     return examples

@@ -39,7 +39,9 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def configure(cls, examples: Sequence[Example], settings: dict[str, Any], known_labels: list[str]) -> dict[str, Any]:
+    def configure(
+        cls, examples: Sequence[Example], settings: dict[str, Any], known_labels: list[str]
+    ) -> dict[str, Any]:
         """The label settings for a model that learns `examples`. May add to `settings`."""
 
     @abstractmethod
@@ -87,7 +89,9 @@ class Task(ABC):
         # Many questions share an article.
         distinct = list(dict.fromkeys(text for text, mentions in zip(texts, given, strict=True) if mentions is None))
         found = dict(zip(distinct, self.tokenizer._links(distinct), strict=True))
-        return [found[t] if m is None else self.tokenizer._links([t], [m])[0] for t, m in zip(texts, given, strict=True)]
+        return [
+            found[t] if m is None else self.tokenizer._links([t], [m])[0] for t, m in zip(texts, given, strict=True)
+        ]
 
     def predict(self, forward: Forward, examples: Sequence[Example], batch_size: int = 32) -> Iterator[Prediction]:
         """Predictions in order. Only a part of the examples is ever held as tokens or logits."""

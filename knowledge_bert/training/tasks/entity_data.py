@@ -60,8 +60,13 @@ def _table(source: Source, first_lines: list[str]) -> Table:
         return source.dataset_table()
     known = source.known_columns(_TOKENS, _TAGS)
     has_header = any(column_key(cell) in known for line in first_lines[:1] for cell in re.split("[\t,;]", line))
-    tagged_tokens = [len(cells) in range(2, 6) and bool(_TAG.fullmatch(cells[-1])) and not _TAG.fullmatch(cells[-2]) for cells in map(str.split, first_lines)]
-    is_conll = suffix_of(source.name) in (".conll", ".iob", ".bio") or (2 * sum(tagged_tokens) > len(first_lines) and not (has_header and not tagged_tokens[0]))
+    tagged_tokens = [
+        len(cells) in range(2, 6) and bool(_TAG.fullmatch(cells[-1])) and not _TAG.fullmatch(cells[-2])
+        for cells in map(str.split, first_lines)
+    ]
+    is_conll = suffix_of(source.name) in (".conll", ".iob", ".bio") or (
+        2 * sum(tagged_tokens) > len(first_lines) and not (has_header and not tagged_tokens[0])
+    )
     if is_conll:
         return table_of_records(source.name, _conll_rows(source))
     return read_table(source.name, known, _guess_columns, source.encoding)

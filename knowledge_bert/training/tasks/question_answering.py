@@ -32,7 +32,9 @@ class QuestionAnswering(Task):
         return read_questions(source)
 
     @classmethod
-    def configure(cls, examples: Sequence[Example], settings: dict[str, Any], known_labels: list[str]) -> dict[str, Any]:
+    def configure(
+        cls, examples: Sequence[Example], settings: dict[str, Any], known_labels: list[str]
+    ) -> dict[str, Any]:
         settings.setdefault("allow_no_answer", any(example.label == [] for example in examples))
         return {}
 
@@ -55,7 +57,9 @@ class QuestionAnswering(Task):
             if located:
                 text = located[0].text
                 start, end = located[0].start + len(text) - len(text.lstrip()), located[0].start + len(text.rstrip())
-            holding = [each for each in windows if located and each.characters[0] <= start and end <= each.characters[1]]
+            holding = [
+                each for each in windows if located and each.characters[0] <= start and end <= each.characters[1]
+            ]
             if located and not holding:
                 self.notes["questions skipped, as no window holds the whole answer (raise --doc_stride)"] += 1
                 continue
@@ -82,7 +86,9 @@ class QuestionAnswering(Task):
         logits = self._logits(forward, [self.tokenizer._features(encoding) for _, encoding in windows], batch_size)
         candidates: list[list[Any]] = [[] for _ in examples]
         for (index, encoding), scores in zip(windows, logits, strict=True):
-            candidates[index].append(best_span(scores[:, 0], scores[:, 1], context_offsets(encoding), options.max_answer_length))
+            candidates[index].append(
+                best_span(scores[:, 0], scores[:, 1], context_offsets(encoding), options.max_answer_length)
+            )
         return [
             best_answer(example.text_pair or "", found, options.allow_no_answer)
             for example, found in zip(examples, candidates, strict=True)
@@ -104,7 +110,10 @@ class QuestionAnswering(Task):
 
     def explains(self, link: Link, sequence: int, prediction: Prediction) -> bool:
         # An article has hundreds of entities, and each costs a reading.
-        near = prediction["start"] - _EXPLAINED_CHARACTERS < link[1] and link[0] < prediction["end"] + _EXPLAINED_CHARACTERS
+        near = (
+            prediction["start"] - _EXPLAINED_CHARACTERS < link[1]
+            and link[0] < prediction["end"] + _EXPLAINED_CHARACTERS
+        )
         return sequence == 0 or near
 
     def change(self, prediction: Prediction, without: Prediction) -> dict[str, Any]:

@@ -45,12 +45,15 @@ class TextClassification(Task):
         return read_texts(source)
 
     @classmethod
-    def configure(cls, examples: Sequence[Example], settings: dict[str, Any], known_labels: list[str]) -> dict[str, Any]:
+    def configure(
+        cls, examples: Sequence[Example], settings: dict[str, Any], known_labels: list[str]
+    ) -> dict[str, Any]:
         labels = [example.label for example in examples]
         numbers = [number for number in map(_number, labels) if number is not None]
         fractions = 2 * len(numbers) > len(labels) and any(number % 1 for number in numbers)
         kind = settings.setdefault(
-            "problem_type", MULTIPLE if any(isinstance(label, list) for label in labels) else REGRESSION if fractions else SINGLE
+            "problem_type",
+            MULTIPLE if any(isinstance(label, list) for label in labels) else REGRESSION if fractions else SINGLE,
         )
         settings["has_pairs"] = examples[0].text_pair is not None
         if kind == REGRESSION:
@@ -58,7 +61,9 @@ class TextClassification(Task):
         # "Yes" and "yes" are one label, spelled as it most often is.
         counts = Counter(name for label in labels for name in _listed(label))
         spellings = {name.casefold(): name for name in sorted(counts, key=lambda name: (counts[name], name))}
-        names = sorted(spellings.values(), key=lambda name: (_number(name) is None, _number(name) or 0, name.casefold()))
+        names = sorted(
+            spellings.values(), key=lambda name: (_number(name) is None, _number(name) or 0, name.casefold())
+        )
         id2label = keep_order(names, known_labels)
         if len(id2label) < 2:
             raise ValueError(f"Every training example has the label {names}. Give examples of at least two classes.")
@@ -98,7 +103,9 @@ class TextClassification(Task):
         for segments in zip(*columns, strict=True):
             too_long = sum(map(len, segments)) + layout.special_count(len(segments)) > self.max_length
             self.notes[f"examples truncated to {self.max_length} tokens"] += too_long
-            inputs.append(self.tokenizer._features(next(layout.truncate(segments, "longest_first", self.max_length, 0, from_end))))
+            inputs.append(
+                self.tokenizer._features(next(layout.truncate(segments, "longest_first", self.max_length, 0, from_end)))
+            )
         return inputs
 
     def features(self, examples: Sequence[Example]) -> list[Features]:

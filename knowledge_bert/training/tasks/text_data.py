@@ -8,7 +8,14 @@ from ..examples import Example, Source, structured, text_in
 
 _TEXTS = ("text", "sentence", "text_a", "sentence1", "text1", "premise", "question1", "question", "review", "content")
 _PAIRS = ("text_pair", "text_b", "sentence2", "text2", "hypothesis", "question2", "contexts", "context")
-_LABELS = ("label", "final_decision", "labels", "class", "category", "target")  # PubMedQA's LABELS are its section headings
+_LABELS = (
+    "label",
+    "final_decision",
+    "labels",
+    "class",
+    "category",
+    "target",
+)  # PubMedQA's LABELS are its section headings
 
 
 def label_name(value: Any) -> str:
@@ -38,7 +45,9 @@ def read_texts(source: Source) -> list[Example]:
     if source.dataset is not None:
         table = source.dataset_table()
     elif isinstance(document, dict) and all(isinstance(row, dict) for row in document.values()):
-        table = table_of_records(source.name, numbered(source.name, ({**row, "id": key} for key, row in document.items())))
+        table = table_of_records(
+            source.name, numbered(source.name, ({**row, "id": key} for key, row in document.items()))
+        )
     else:
         known = source.known_columns(_TEXTS, _PAIRS, _LABELS)
         table = read_table(source.name, known, lambda rows: _guess_columns(rows, source.needs_labels), source.encoding)

@@ -24,7 +24,9 @@ _SENTENCE_BREAK = regex.compile(r"(?<=[\p{Ll}\p{N})%]{2}[.?!]|\p{Lu}{2}[.?!])\s+
 _IGNORED = -100
 
 
-def _word_starts(encoding: KnowledgeEncoding, words: list[tuple[int, int]], ends: list[int]) -> Iterator[tuple[int, int]]:
+def _word_starts(
+    encoding: KnowledgeEncoding, words: list[tuple[int, int]], ends: list[int]
+) -> Iterator[tuple[int, int]]:
     """(position, word) for each token that holds a word's first character."""
     seen = -1
     for position, ((start, end), sequence) in enumerate(zip(encoding.offsets, encoding.sequence_ids, strict=True)):
@@ -45,10 +47,14 @@ class TokenClassification(Task):
         return read_entities(source)
 
     @classmethod
-    def configure(cls, examples: Sequence[Example], settings: dict[str, Any], known_labels: list[str]) -> dict[str, Any]:
+    def configure(
+        cls, examples: Sequence[Example], settings: dict[str, Any], known_labels: list[str]
+    ) -> dict[str, Any]:
         types = sorted({entity.label for example in examples for entity in example.label})
         if not types:
-            raise ValueError("No training example has an entity. Check the tags, or name their column with --label_column.")
+            raise ValueError(
+                "No training example has an entity. Check the tags, or name their column with --label_column."
+            )
         return {"id2label": keep_order(["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")], known_labels)}
 
     def _inputs(self, examples: Sequence[Example]) -> Iterator[tuple[list[tuple[int, int]], list[Any]]]:
@@ -74,7 +80,9 @@ class TokenClassification(Task):
         for example, (words, inputs) in zip(examples, self._inputs(examples), strict=True):
             tags = ["O"] * len(words)
             for entity in sorted(example.label, key=lambda each: each.start - each.end):
-                inside = [index for index, (start, end) in enumerate(words) if start < entity.end and entity.start < end]
+                inside = [
+                    index for index, (start, end) in enumerate(words) if start < entity.end and entity.start < end
+                ]
                 if any(tags[index] != "O" for index in inside):
                     self.notes["entities left out of training, as they overlap a longer one"] += 1
                     continue
@@ -108,7 +116,9 @@ class TokenClassification(Task):
                 {
                     **entity._asdict(),
                     "text": example.text[entity.start : entity.end],
-                    "score": float(confidence[bisect_left(starts, entity.start) : bisect_left(starts, entity.end)].mean()),
+                    "score": float(
+                        confidence[bisect_left(starts, entity.start) : bisect_left(starts, entity.end)].mean()
+                    ),
                 }
                 for entity in entities_of_tags(tags, spans)
             ]
@@ -135,11 +145,16 @@ class TokenClassification(Task):
 
     def describe(self, example: Example, prediction: Prediction | None = None) -> str:
         entities = sorted(example.label if prediction is None else self._found(prediction))
-        return ", ".join(dict.fromkeys(f"{example.text[start:end]} ({label})" for start, end, label in entities)) or "(none)"
+        return (
+            ", ".join(dict.fromkeys(f"{example.text[start:end]} ({label})" for start, end, label in entities))
+            or "(none)"
+        )
 
     def change(self, prediction: Prediction, without: Prediction) -> dict[str, Any]:
         def only_in(first: Prediction, second: Prediction) -> list[dict[str, Any]]:
             others = self._found(second)
-            return [each for each in first["entities"] if Entity(each["start"], each["end"], each["label"]) not in others]
+            return [
+                each for each in first["entities"] if Entity(each["start"], each["end"], each["label"]) not in others
+            ]
 
         return {"lost": only_in(prediction, without), "gained": only_in(without, prediction)}

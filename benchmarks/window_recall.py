@@ -1,0 +1,28 @@
+"""How often the best-ranked windows of a COVID-QA article hold the answer: by words alone, and with MeSH."""
+
+from common import data, mesh, report
+
+from knowledge_bert import KnowledgeBertTokenizer, KnowledgePack
+from knowledge_bert.answering import ArticleReader, ReadingOptions
+from knowledge_bert.training.examples import Source
+from knowledge_bert.training.splits import read_examples
+
+BACKBONE = "distilbert/distilbert-base-cased-distilled-squad"
+
+if __name__ == "__main__":
+    examples = read_examples("question-answering", Source(data("covid_qa/200423_covidQA.json"), {}))
+    pack, results = KnowledgePack.build(mesh(), BACKBONE, dim=8), {}
+    for name, fusion in ("words", "none"), ("words_and_entities", "residual"):
+        reader, ranks = (
+            ArticleReader(KnowledgeBertTokenizer.from_backbone(BACKBONE, pack, fusion), ReadingOptions()),
+            [],
+        )
+        for example in examples:
+            text, start, _ = example.label[0]
+            start, end = start + len(text) - len(text.lstrip()), start + len(text.rstrip())
+            ranges = [window.characters for window in reader.windows(example.text, example.text_pair or "")]
+            ranks.append(
+                next((rank for rank, (first, last) in enumerate(ranges) if first <= start and end <= last), 10**6)
+            )
+        results[name] = {f"best_{k}": sum(rank < k for rank in ranks) / len(ranks) for k in (1, 2, 3, 4, 5)}
+    report({"questions": len(examples), **results})
