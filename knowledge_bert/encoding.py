@@ -20,9 +20,11 @@ class Token(NamedTuple):
 
 class KnowledgeEncoding:
     def __init__(self, tokens: list[Token], type_ids: list[int], n_sequences: int, backend: Tokenizer) -> None:
-        self.ids, self.knowledge_ids, self.offsets, self.word_ids, self.sequence_ids = (
-            [token[field] for token in tokens] for field in range(5)
-        )
+        self.ids = [token.id for token in tokens]
+        self.knowledge_ids = [token.knowledge for token in tokens]
+        self.offsets = [token.offsets for token in tokens]
+        self.word_ids = [token.word for token in tokens]
+        self.sequence_ids = [token.sequence for token in tokens]
         self.type_ids = type_ids
         self.attention_mask = [1] * len(tokens)
         self.special_tokens_mask = [int(token.sequence is None) for token in tokens]
@@ -34,7 +36,7 @@ class KnowledgeEncoding:
         return len(self.ids)
 
     @property
-    def tokens(self) -> list[str]:
+    def tokens(self) -> list[str | None]:
         return [self._backend.id_to_token(token_id) for token_id in self.ids]
 
     def pad(self, length: int, direction: str, pad_id: int, pad_type_id: int) -> None:

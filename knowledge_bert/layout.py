@@ -32,13 +32,16 @@ def offsets_in_joined(text: Text, offsets: list[Span], word_ids: Sequence[Any]) 
 
 def token_spans(offsets: list[Span], links: list[Link], max_length: int | None) -> Iterator[tuple[int, int, int]]:
     """For each link, the range of tokens that overlap it, and its row. A token that two share goes to the first."""
-    taken = 0
+    first, count = 0, len(offsets)
     for start, end, row in links:
-        first = bisect_right(offsets, start, taken, key=_END)
-        stop = bisect_left(offsets, end, first, key=_START)
+        while first < count and offsets[first][1] <= start:
+            first += 1
+        stop = first
+        while stop < count and offsets[stop][0] < end:
+            stop += 1
         if first < stop and (max_length is None or stop - first <= max_length):
-            taken = stop
             yield first, stop, row
+            first = stop
 
 
 class Insertion(NamedTuple):

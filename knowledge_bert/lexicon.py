@@ -92,5 +92,7 @@ class Lexicon:
         keys = self.arrays["alias_keys"]
         if not len(keys):
             return np.zeros(phrases.shape, dtype=np.int32)
-        index = np.minimum(np.searchsorted(keys, phrases), len(keys) - 1)
-        return np.where(keys[index] == phrases, self.arrays["alias_rows"][index], 0)
+        # Texts repeat their words, and sorted searches stay in the processor's cache.
+        distinct, which = np.unique(phrases, return_inverse=True)
+        index = np.minimum(np.searchsorted(keys, distinct), len(keys) - 1)
+        return np.where(keys[index] == distinct, self.arrays["alias_rows"][index], 0)[which].reshape(phrases.shape)

@@ -1,7 +1,7 @@
 """Find a lexicon's entities in text. docs/linking.md gives the rules."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -110,18 +110,16 @@ def _follow_abbreviations(text: str, links: list[Link]) -> list[Link]:
         end = definition.start()
         while end and text[end - 1].isspace():
             end -= 1
-        before = bisect_right(links, (end,)) - 1
+        before = bisect_left(links, (end,)) - 1
         if before < 0 or links[before][1] != end:
             continue
         start, _, row = links[before]
-        if modifier := _MODIFIER.search(text, max(0, start - 60), start):
-            starts = start, modifier.start()
-        else:
-            starts = (start,)
-        if not any(_abbreviates(short, text[begin:end]) for begin in starts):
+        modifier = _MODIFIER.search(text, max(0, start - 60), start)
+        if not _abbreviates(short, text[modifier.start() if modifier else start : end]):
             continue
         defined.add(short)
-        links = _overlay(links, [(*span, row) for span in _occurrences(short, text, definition.start(1))])
+        for span in _occurrences(short, text, definition.start(1)):
+            _overlay(links, (*span, row))
     return links
 
 
@@ -136,13 +134,12 @@ def _occurrences(word: str, text: str, start: int) -> Iterable[tuple[int, int]]:
         start = end
 
 
-def _overlay(links: list[Link], additions: list[Link]) -> list[Link]:
-    """Merge links. Of two that overlap the leftmost stays, then the longest, then the added one."""
-    merged: list[Link] = []
-    for link in sorted(additions + links, key=lambda link: (link[0], -link[1])):
-        if not merged or merged[-1][1] <= link[0]:
-            merged.append(link)
-    return merged
+def _overlay(links: list[Link], added: Link) -> None:
+    """Insert a link over those that it covers, unless it is itself part of a longer one."""
+    start, end, _ = added
+    first, stop = bisect_left(links, (start,)), bisect_left(links, (end,))
+    if (not first or links[first - 1][1] <= start) and (first == stop or links[stop - 1][1] <= end):
+        links[first:stop] = [added]
 
 
 def resolve_mentions(lexicon: Lexicon, text: str, mentions: Iterable[Any]) -> list[Link]:

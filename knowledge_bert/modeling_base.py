@@ -124,7 +124,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         encoder.load_state_dict({key: weights[key] for key in encoder.state_dict()})
 
     @classmethod
-    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
         wants_report = kwargs.pop("output_loading_info", False)
         model, report = super().from_pretrained(*args, output_loading_info=True, **{"use_safetensors": True, **kwargs})
         # transformers would fill a missing table with zeros and carry on.

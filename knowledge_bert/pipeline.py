@@ -22,7 +22,7 @@ class KnowledgeBertQuestionAnsweringPipeline(ChunkPipeline):
     _load_processor = _load_image_processor = _load_feature_extractor = False
     _reader: ArticleReader | None = None
 
-    def __call__(self, inputs: Any = None, *, question: Any = None, context: Any = None, **kwargs: Any) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any = None, *, question: Any = None, context: Any = None, **kwargs: Any) -> Any:
         if inputs is None and isinstance(question, list):
             contexts = context if isinstance(context, list) else [context] * len(question)
             inputs = [{"question": asked, "context": text} for asked, text in zip(question, contexts, strict=True)]
@@ -37,7 +37,7 @@ class KnowledgeBertQuestionAnsweringPipeline(ChunkPipeline):
     def _options(self, overrides: dict[str, Any]) -> ReadingOptions:
         return ReadingOptions.from_settings({**(self.model.config.task_settings or {}), **overrides})
 
-    def preprocess(self, example: Any, **overrides: Any) -> Iterator[dict[str, Any]]:  # type: ignore[override]
+    def preprocess(self, example: Any, **overrides: Any) -> Iterator[dict[str, Any]]:
         if not isinstance(example, dict) or not all(
             isinstance(example.get(key), str) for key in ("question", "context")
         ):
@@ -55,13 +55,13 @@ class KnowledgeBertQuestionAnsweringPipeline(ChunkPipeline):
                 "is_last": window is windows[-1],
             }
 
-    def _forward(self, inputs: dict[str, Any], **_: Any) -> dict[str, Any]:  # type: ignore[override]
+    def _forward(self, inputs: dict[str, Any], **_: Any) -> dict[str, Any]:
         carried = {key: inputs.pop(key) for key in ("offsets", "context", "is_last")}
         output = self.model(**inputs)
         logits = {"start_logits": output.start_logits, "end_logits": output.end_logits}
         return {**carried, **logits, "attention_mask": inputs["attention_mask"]}
 
-    def postprocess(self, windows: list[dict[str, Any]], **overrides: Any) -> dict[str, Any]:  # type: ignore[override]
+    def postprocess(self, windows: list[dict[str, Any]], **overrides: Any) -> dict[str, Any]:
         options = self._options(overrides)
         candidates = []
         for window in windows:

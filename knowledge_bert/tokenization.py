@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, fields
 from itertools import islice
 from typing import Any, overload
@@ -117,9 +118,9 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
         """The entities that a text mentions, from left to right; for a list of texts, a list for each."""
         if isinstance(text, str):
             return self.link([text])[0]
-        if self.lexicon is None:
-            return [[] for _ in text]
-        return [describe_links(self.lexicon, *each) for each in zip(text, self._links(text), strict=True)]
+        lexicon, links = self.lexicon, self._links(text)
+        mentions = [describe_links(lexicon, *each) if lexicon else [] for each in zip(text, links, strict=True)]
+        return mentions
 
     def _links(self, texts: Sequence[str], mentions: Sequence[Any] | None = None) -> list[list[Link]]:
         """Each text's links: the caller's where they are not None, and otherwise the linker's."""
@@ -139,7 +140,7 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
             for text, given in zip(texts, mentions, strict=True)
         ]
 
-    def _encode_plus(  # type: ignore[override]
+    def _encode_plus(
         self,
         text: Any,
         text_pair: Any = None,
@@ -150,26 +151,34 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
     ) -> BatchEncoding:
         presplit = bool(kwargs.get("is_split_into_words"))
         is_batch, columns = _as_columns(text, text_pair, presplit)
-        links = [
-            self._links([joined(each) for each in column], given if is_batch or given is None else [given])
-            if self.layout_options.applies_to(sequence)
-            else [[] for _ in column]
-            for sequence, (column, given) in enumerate(zip(columns, (mentions, pair_mentions), strict=False))
-        ]
+
+        def link() -> list[list[list[Link]]]:
+            return [
+                self._links([joined(each) for each in column], given if is_batch or given is None else [given])
+                if self.layout_options.applies_to(sequence)
+                else [[] for _ in column]
+                for sequence, (column, given) in enumerate(zip(columns, (mentions, pair_mentions), strict=False))
+            ]
+
         overflows = kwargs.get("return_overflowing_tokens")
         if FUSIONS[self.layout_options.fusion].keeps_text_tokens and not overflows:
-            batch = super()._encode_plus(*columns, **kwargs)
+            # The backend releases the interpreter while it works, so the linker runs meanwhile.
+            with ThreadPoolExecutor(1) as pool:
+                links = pool.submit(link)
+                batch = super()._encode_plus(*columns, **kwargs)
             data, encodings = batch.data, batch.encodings
-            data["knowledge_ids"] = self._mark_mentions(encodings or [], columns, links)
+            data["knowledge_ids"] = self._mark_mentions(encodings, columns, links.result())
         else:
-            data, encodings = self._lay_out(columns, links, **kwargs)
-        data["knowledge_signature"] = [self._signature_row(len(ids)) for ids in data["input_ids"]]
+            data, encodings = self._lay_out(columns, link(), **kwargs)
+        signature = self._signature
+        data["knowledge_signature"] = [[signature] * len(ids) for ids in data["input_ids"]]
         if not is_batch and return_tensors is None and not overflows:
             data = {key: value[0] if isinstance(value[0], list) else value for key, value in data.items()}
         return BatchEncoding(data, encodings, tensor_type=return_tensors)
 
-    def _signature_row(self, length: int) -> list[int]:
-        return [knowledge_signature(self.layout_options.fusion, self.fingerprint)] * length
+    @property
+    def _signature(self) -> int:
+        return knowledge_signature(self.layout_options.fusion, self.fingerprint)
 
     def _mark_mentions(self, encodings: list[Any], columns: list[list[Text]], links: list[Any]) -> list[list[int]]:
         """`knowledge_ids` for the backbone's own encodings: the fast way, for fusions that insert nothing."""
@@ -240,10 +249,10 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
         return {
             **features,
             "knowledge_ids": encoding.knowledge_ids,
-            "knowledge_signature": self._signature_row(len(encoding)),
+            "knowledge_signature": [self._signature] * len(encoding),
         }
 
-    def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **kwargs: Any) -> dict:  # type: ignore[override]
+    def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **kwargs: Any) -> dict:
         padded = super()._pad(encoded_inputs, *args, padding_side=padding_side, **kwargs)
         for key in _KNOWLEDGE_INPUTS:
             if key in padded:
@@ -253,7 +262,7 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
                 )
         return padded
 
-    def _save_pretrained(self, save_directory: Any, file_names: tuple[str, ...], **kwargs: Any) -> tuple[str, ...]:  # type: ignore[override]
+    def _save_pretrained(self, save_directory: Any, file_names: tuple[str, ...], **kwargs: Any) -> tuple[str, ...]:
         file_names = super()._save_pretrained(save_directory, file_names, **kwargs)
         if self.lexicon is None:
             return file_names
@@ -273,6 +282,7 @@ def _as_columns(text: Any, text_pair: Any, presplit: bool) -> tuple[bool, list[l
             return isinstance(value, str)
         return isinstance(value, list | tuple) and all(isinstance(word, str) for word in value)
 
+    columns: list[Any]
     if is_text(text):
         is_batch, columns = False, [[text], [text_pair]] if text_pair else [[text]]
     elif isinstance(text, list | tuple) and text_pair is None and text and not is_text(text[0]):

@@ -125,7 +125,8 @@ class KnowledgePack:
         return len(self.lexicon)
 
     def __repr__(self) -> str:
-        return f"KnowledgePack({len(self):,} entities, {self.info['vectors']} vectors of width {self.info['dim']}, for {self.info['backbone']['name']})"
+        vectors = f"{self.info['vectors']} vectors of width {self.info['dim']}"
+        return f"KnowledgePack({len(self):,} entities, {vectors}, for {self.info['backbone']['name']})"
 
     @property
     def graph(self) -> KnowledgeGraph:
@@ -203,7 +204,7 @@ class KnowledgePack:
     def push_to_hub(
         self, repo_id: str, *, private: bool | None = None, token: str | None = None, allow_restricted: bool = False
     ) -> str:
-        """Upload the pack with a card. One from a restricted graph goes only to a private repository, unless allowed."""
+        """Upload the pack with a card. A restricted graph's goes only to a private repository, unless allowed."""
         check_may_publish(self.info["graph"], repo_id, private, token, allow_restricted)
         api = HfApi(token=token)
         repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id

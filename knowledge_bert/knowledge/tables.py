@@ -225,10 +225,11 @@ def _read_delimited(path: str | os.PathLike, known: set[str], guess: ColumnGuess
     )
     if (best := max(range(len(names)), key=names.__getitem__)) > first and names[best] == filled(preview[best][1]) > 1:
         first = best
-    header, columns = preview[first][1], None
-    if guess is not None and not any(column_key(cell) in known for cell in header):
-        if columns := guess([row for _, row in preview[first:]]):
-            first = next(index for index, (_, row) in enumerate(preview) if filled(row) > 1 or index == first) - 1
+    header = preview[first][1]
+    has_no_names = not any(column_key(cell) in known for cell in header)
+    columns = guess([row for _, row in preview[first:]]) if guess and has_no_names else None
+    if columns:  # the data begins at once, and a short row in it is an error, not a title
+        first = next(index for index, (_, row) in enumerate(preview) if filled(row) > 1 or index == first) - 1
     columns = columns or [column_key(cell) for cell in header]
     while not columns[-1]:
         columns.pop()

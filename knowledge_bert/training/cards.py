@@ -33,7 +33,11 @@ def _usage(task: Task, has_pairs: bool, model: str) -> str:
     }
     # Backticks in a name could end the code block.
     name = repr(model).replace("`", r"\x60")
-    return f'from transformers import pipeline\n\npipe = pipeline("{task.name}", model={name}, trust_remote_code=True)\nprint(pipe({calls[task.name]}))'
+    return (
+        "from transformers import pipeline\n\n"
+        f'pipe = pipeline("{task.name}", model={name}, trust_remote_code=True)\n'
+        f"print(pipe({calls[task.name]}))"
+    )
 
 
 def model_card(
@@ -46,13 +50,15 @@ def model_card(
 ) -> str:
     flags, data, training, config = arguments.model, arguments.data, arguments.training, task.config
     name = repo_id or Path(training.output_dir).resolve().name
-    files = {"train": data.train_file or [None], "eval": [data.validation_file], "test": [data.test_file]}
+    files: dict[str, Any] = {"train": data.train_file, "eval": [data.validation_file], "test": [data.test_file]}
 
     def data_name(split: str) -> str:
         named = [Path(each).name for each in files[split] if each] or [Path(each).name for each in data.train_file]
         return ", ".join(named) or public_name(data.dataset_name or "")
 
-    scores = [(*key.split("_", 1), value) for key, value in results.items() if not key.endswith("_samples")]
+    scores = [
+        (split, metric, results[key]) for key in results for split, metric in [key.split("_", 1)] if metric != "samples"
+    ]
     from_hub = _is_hub_id(data.dataset_name) and not data.train_file
     base_model = flags.model_name_or_path or ""
     metadata = ModelCardData(
@@ -93,7 +99,8 @@ def model_card(
     if training.do_train:
         length = f"{training.max_steps} steps" if training.max_steps > 0 else f"{training.num_train_epochs:g} epochs"
         batch = global_batch_size(training)
-        rates = f"learning rate {training.learning_rate:g} (a new head {flags.head_learning_rate:g}, the fusion {flags.fusion_learning_rate:g})"
+        own_rates = f"a new head {flags.head_learning_rate:g}, the fusion {flags.fusion_learning_rate:g}"
+        rates = f"learning rate {training.learning_rate:g} ({own_rates})"
         facts.append(
             (
                 "Training",

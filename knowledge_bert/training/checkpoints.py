@@ -12,7 +12,6 @@ import torch
 from safetensors import SafetensorError
 
 from ..auto import KnowledgeBertConfig, KnowledgeBertTokenizer
-from ..fusion import knowledge_signature
 from ..knowledge.extras import require_extra
 from .models import load_config
 from .tasks import TASKS, Task
@@ -41,7 +40,7 @@ class Checkpoint(NamedTuple):
             tokenizer = KnowledgeBertTokenizer.from_pretrained(name)
         except json.JSONDecodeError as error:
             raise ValueError(f"A tokenizer file in {name} is damaged ({error}). Download it again.") from error
-        if knowledge_signature(tokenizer.layout_options.fusion, tokenizer.fingerprint) != config.knowledge_signature:
+        if tokenizer._signature != config.knowledge_signature:
             raise ValueError(
                 f"The tokenizer and the model in {name} come from different packs or fusions. Download it again."
             )

@@ -105,8 +105,8 @@ def check_folder(folder: Path, settings: dict[str, Any], arguments: Arguments) -
         refuse_if_taken(folder, overwrite, lambda path: path.suffix == ".partial")
     elif changed := differences(load_json(folder / UNFINISHED), settings):
         raise FileExistsError(
-            f"{folder} holds an unfinished run with other settings ({changed}). Repeat its command to resume it, choose "
-            "another --output_dir, or add --overwrite_output_dir."
+            f"{folder} holds an unfinished run with other settings ({changed}). Repeat its command to resume it, "
+            "choose another --output_dir, or add --overwrite_output_dir."
         )
 
 

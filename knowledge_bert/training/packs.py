@@ -66,7 +66,7 @@ def make_pack(
 ) -> KnowledgePack:
     """Open or build the pack. Costly vectors are computed only for what `task_texts` mention, if they are given."""
     check_pack_inputs(names, arguments)
-    corpus = _corpus(arguments.corpus, arguments.encoding) if arguments.corpus else None
+    corpus: Iterable[str] | None = _corpus(arguments.corpus, arguments.encoding) if arguments.corpus else None
     options = pick(arguments, LinkerOptions, VectorOptions)
     if arguments.exclude_file:
         options["exclude"] = list(filter(None, map(str.strip, read_lines(arguments.exclude_file, arguments.encoding))))

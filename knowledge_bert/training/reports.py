@@ -50,7 +50,7 @@ def results_table(results: dict[str, Any]) -> str:
 def _method(results: dict[str, Any]) -> str:
     return (
         f"Means of {len(results['replicates'])} runs on {results['examples']:,} {results['split']} examples, with the "
-        f"graph {results['graph']['source']}. The intervals cover the noise of both training and the choice of examples."
+        f"graph {results['graph']['source']}. The intervals cover the noise of training and of the test examples."
     )
 
 

@@ -56,7 +56,7 @@ def check_inputs(arguments: Arguments) -> tuple[Splits, Any]:
     check_pack_inputs(flags.knowledge, arguments.pack)
     for path in (
         *arguments.data.mentions_file,
-        *([Path(flags.ablation_dir, "ablation.json")] if flags.ablation_dir else []),
+        *([f"{flags.ablation_dir}/ablation.json"] if flags.ablation_dir else []),
     ):
         check_exists(path)
     start = load_config(flags.model_name_or_path or "")

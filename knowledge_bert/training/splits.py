@@ -42,7 +42,7 @@ def _sources(arguments: Arguments) -> dict[str, list[Source]]:
     settings = {key: value for key, value in asdict(data).items() if value is not None} | {
         "encoding": arguments.pack.encoding
     }
-    files = {"train": data.train_file, "eval": [data.validation_file], "test": [data.test_file]}
+    files: dict[str, Any] = {"train": data.train_file, "eval": [data.validation_file], "test": [data.test_file]}
     sources = {split: [Source(name, settings) for name in names if name] for split, names in files.items()}
     if data.dataset_name and not data.train_file:
         from datasets import load_dataset
@@ -73,9 +73,11 @@ def load_splits(arguments: Arguments) -> Splits:
     labelled = train or validation or test
     if data.test_ids:
         ids = set(map(str, read_json(data.test_ids, arguments.pack.encoding) or ()))
-        if not ids or (absent := ids - {example.id for example in train}):
+        absent = ids - {example.id for example in train}
+        if absent or not ids:
             raise ValueError(
-                f"{data.test_ids} must list ids of the training data, which has no {min(absent) if ids else 'such id'}."
+                f"{data.test_ids} must be a JSON list or object of ids from the training data. These are not there: "
+                f"{sorted(absent)[:3]}. Give the file that belongs to this data."
             )
         train, test = [each for each in train if each.id not in ids], [each for each in train if each.id in ids]
     if data.num_folds is not None:

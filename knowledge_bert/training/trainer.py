@@ -58,6 +58,8 @@ class LengthSampler(torch.utils.data.Sampler):
 class TaskTrainer(Trainer):
     """`eval_dataset` is a list of examples: an article or a document is scored whole, not window by window."""
 
+    control: Any
+
     def __init__(self, *args: Any, task: Task, own_rates: dict[Any, float], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.task, self._own_rates = task, own_rates

@@ -46,7 +46,7 @@ def fragment_of_table(table: Table) -> Fragment:
     if columns["name"] is None:
         raise ValueError(
             f"{table.name} has the columns {', '.join(name[:30] for name in table.columns)}. Put a header in its first "
-            "row: head, relation, tail for triples; or name, and optionally id, aliases, definition, types, for entities."
+            "row: head, relation, tail for triples; name (and any of id, aliases, definition, types) for entities."
         )
     ignored = [name for name in table.columns if name and name not in columns.values()]
     skipped = {f"unknown columns ({', '.join(ignored)})": len(ignored)}

@@ -157,7 +157,7 @@ def read_umls(path: Path, options: ReadOptions) -> Fragment:
     release = _Release(folder, options)
     if not release.files("MRCONSO"):
         raise FileNotFoundError(
-            f"{folder} has no MRCONSO.RRF, so it is not a UMLS META folder. For other graphs, name the files themselves."
+            f"{folder} has no MRCONSO.RRF, so it is not a UMLS META folder. For other graphs, name the files."
         )
     entities = _entities(release)
     triples = _triples(release, entities["id"].combine_chunks())

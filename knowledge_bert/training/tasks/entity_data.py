@@ -21,7 +21,7 @@ class Entity(NamedTuple):
 
 
 def entities_of_tags(tags: list[str], spans: list[tuple[int, int]]) -> list[Entity]:
-    """Decode IOB1, IOB2, IOBES, BILOU or BMES. As in the CoNLL scorer, an I- that continues nothing begins an entity."""
+    """Decode IOB1, IOB2, IOBES, BILOU or BMES. As in the CoNLL scorer, a stray I- begins an entity."""
     entities: list[Entity] = []
     is_open = False
     for tag, (start, end) in zip(tags, spans, strict=True):
