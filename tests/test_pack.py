@@ -99,11 +99,13 @@ def test_pretrained_embeddings_are_read_in_every_layout(graph, tmp_path, name):
 
 def test_bad_embeddings_are_refused_and_never_unpickled(graph, tmp_path):
     (tmp_path / "short.csv").write_text(lines(",") + "D9,1.0\n")
+    (tmp_path / "first.csv").write_text("D9,n/a,1,1,1,1,1\n" + lines(","))
     (tmp_path / "other.csv").write_text("C1,1.0,2.0\n")
     np.save(tmp_path / "objects.npy", np.array([{}], dtype=object))
     for name, message in (
         ("short.csv", "line 9"),
         ("other.csv", "None of the ids"),
+        ("first.csv", "line 1"),
         ("objects.npy", "matrix of numbers"),
     ):
         with pytest.raises(ValueError, match=message):

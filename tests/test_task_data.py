@@ -53,7 +53,7 @@ def test_pairs_without_a_header_as_lcqmc_has_them(read):
 @pytest.mark.parametrize(
     "labels, kind",
     [
-        ([1, 0, 1.0], "single_label_classification"),
+        ([1, 0, 1.0, "１", "1E+00"], "single_label_classification"),
         ([0.5, 2, 1], "regression"),
         ([["a"], [], ["a", "b"]], "multi_label_classification"),
     ],

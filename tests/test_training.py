@@ -390,3 +390,13 @@ def test_an_int8_export_predicts_as_the_model_does(cli, drugs, trained, tmp_path
         for name in (tmp_path, trained())
     )
     assert exported == expected and b"MatMulInteger" in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_questions_in_any_order_read_each_article_once(make_task, monkeypatch):
+    task, linked = make_task(QuestionAnswering), []
+    links = task.tokenizer._links
+    monkeypatch.setattr(task.tokenizer, "_links", lambda texts, given: linked.extend(texts) or links(texts, given))
+    examples = [Example(str(index), "", "What?", context) for index, context in enumerate(["fever", "stroke"] * 20)]
+    predictions = task.predict(lambda batch: np.zeros((*batch["input_ids"].shape, 2)), examples)
+    assert [(each["id"], each["answer"]) for each in predictions] == [(each.id, each.text_pair) for each in examples]
+    assert [text for text in linked if text != "What?"] == ["fever", "stroke"]

@@ -30,28 +30,28 @@ class GraphEmbeddings(NamedTuple):
 
 def _read_text(path: Path, encoding: str) -> tuple[list[str], np.ndarray]:
     """An id and its values on each line: with commas (the paper's embeddings.csv), tabs, or spaces (word2vec)."""
-    delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix_of(path))
+    is_table = suffix_of(path) in (".csv", ".tsv")
     ids: list[str] = []
-    values, width, has_header = bytearray(), 0, False
+    values, width = bytearray(), 0
     for number, line in enumerate(read_lines(path, encoding), 1):
+        line = line.rstrip().rstrip(",;")
         if not line.strip():
             continue
-        entity, *cells = (cell.strip(' "') for cell in line.strip().split(delimiter))
+        delimiter = next((each for each in "\t;," if each in line), ",") if is_table else None
+        entity, *cells = (cell.strip(' "') for cell in line.split(delimiter))
+        # word2vec's counts, pandas' column numbers, or names
+        counts = len(cells) == 1 and entity.isdigit() and cells[0].isdigit()
+        if not ids and (
+            counts or all(cell in (str(index), "") or cell[0].isalpha() for index, cell in enumerate(cells))
+        ):
+            continue
         try:
             row = np.array(cells, dtype=np.float32)
         except ValueError:
             row = np.zeros(0, dtype=np.float32)
-        counts = len(cells) == 1 and entity.isdigit() and cells[0].isdigit()
-        column_numbers = len(cells) > 1 and cells == [str(index) for index in range(len(cells))]
-        if not ids and not has_header and (counts or column_numbers or not len(row)):
-            has_header = True
-            continue
-        width = width or len(row)
+        width = width or len(cells)
         if not len(row) or len(row) != width:
-            raise ValueError(
-                f"{path}, line {number} is not an id followed by {width or 'its'} numbers, separated by "
-                f"{delimiter or ' '!r}. Mend or remove it."
-            )
+            raise ValueError(f"{path}, line {number} is not an id followed by {width} numbers. Mend or remove it.")
         ids.append(entity)
         values += row.tobytes()
     return ids, np.frombuffer(values, np.float32).reshape(len(ids), width)

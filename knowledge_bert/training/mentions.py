@@ -58,7 +58,7 @@ def _read_mmi(path: str, encoding: str) -> Iterator[Annotated]:
         cells = line.strip().split("|")
         if not line.strip() or cells[1:2] in (["AA"], ["UA"]):  # abbreviations name no concept
             continue
-        if len(cells) < 10 or cells[1] != "MMI" or not re.fullmatch(r"[\d.]+", cells[2]):
+        if len(cells) < 10 or cells[1] != "MMI" or not re.fullmatch(r"[\d.]+", cells[2]) or "/" not in cells[-2]:
             raise ValueError(f"{path}, line {number} is not MMI output: ten fields between '|'. Run MetaMap with -N.")
         # Occurrences stand between semicolons or in brackets; commas join the parts of one occurrence.
         for occurrence in re.split(r";|\],\[", cells[-2]):

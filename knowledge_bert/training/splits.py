@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 from dataclasses import asdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..knowledge.tables import read_json
 from .arguments import Arguments, DataArguments

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
-from transformers import Trainer
+from transformers import Trainer, TrainerCallback
 
 from .examples import Example
 from .tasks import Task
@@ -55,6 +55,13 @@ class LengthSampler(torch.utils.data.Sampler):
         )
 
 
+class _LogLastStep(TrainerCallback):
+    """The Trainer averages the loss over ranks only when it logs, so unlogged steps would count for rank 0 alone."""
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        control.should_log |= state.global_step == state.max_steps
+
+
 class TaskTrainer(Trainer):
     """`eval_dataset` is a list of examples: an article or a document is scored whole, not window by window."""
 
@@ -63,6 +70,7 @@ class TaskTrainer(Trainer):
     def __init__(self, *args: Any, task: Task, own_rates: dict[Any, float], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.task, self._own_rates = task, own_rates
+        self.add_callback(_LogLastStep)
 
     def create_optimizer(self, model: Any = None) -> Any:
         if self.optimizer is None:

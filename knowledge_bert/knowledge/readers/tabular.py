@@ -66,7 +66,7 @@ def _entities(table: Table, columns: dict[str, Any]) -> Iterator[Entity]:
 
 
 def _text(value: Any, place: str, what: str | None) -> str:
-    if value is None or isinstance(value, list | dict) or not (text := str(value).strip()):
+    if value is None or isinstance(value, list | dict) or not (text := " ".join(str(value).split())):
         raise ValueError(f"{place} has no {what} (found {value!r}). Fill it in, or remove the row.")
     if len(text) > MAX_ALIAS_LENGTH:
         raise ValueError(

@@ -75,7 +75,7 @@ def stated_answers(value: Any, start: Any, place: str) -> list[tuple[str, int | 
         else:
             pairs = [] if value is None else [(str(value), start)]
         return [(text, None if at in (None, "") else int(float(at))) for text, at in pairs if text.strip()]
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         raise ValueError(
             f"{place} has malformed answers. Give each a `text` and a whole number `answer_start`."
         ) from None

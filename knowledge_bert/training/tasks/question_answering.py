@@ -1,6 +1,6 @@
 """Extractive question answering on whole articles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,19 @@ class QuestionAnswering(Task):
         offsets = context_offsets(encoding)
         inside = np.flatnonzero((offsets[:, 1] > start) & (offsets[:, 0] < end)).tolist() or [0]
         return {**self.tokenizer._features(encoding), "start_positions": inside[0], "end_positions": inside[-1]}
+
+    def predict(self, forward: Forward, examples: Sequence[Example], batch_size: int = 32) -> Iterator[Prediction]:
+        # Questions on one article go together, so that it is tokenized and linked once.
+        first_seen: dict[str | None, int] = {}
+        order = sorted(range(len(examples)), key=lambda i: first_seen.setdefault(examples[i].text_pair, i))
+        waiting, due = {}, 0
+        for index, prediction in zip(
+            order, super().predict(forward, [examples[i] for i in order], batch_size), strict=True
+        ):
+            waiting[index] = prediction
+            while due in waiting:
+                yield waiting.pop(due)
+                due += 1
 
     def _predict(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]:
         options = self.reader.options

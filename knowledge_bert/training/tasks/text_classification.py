@@ -1,5 +1,6 @@
 """One label, several labels or a number for a text or a pair."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ from ..examples import Example, Source
 from ..metrics import Classes, Numbers, Sets
 from .base import Features, Forward, Prediction, Task, keep_order
 from .text_data import read_texts
+
+logger = logging.getLogger(__name__)
 
 SINGLE, MULTIPLE, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
 
@@ -64,6 +67,9 @@ class TextClassification(Task):
         names = sorted(
             spellings.values(), key=lambda name: (_number(name) is None, _number(name) or 0, name.casefold())
         )
+        uses = Counter(name.casefold() for name in counts.elements())
+        for example in [each for each in examples if uses[str(each.label).casefold()] == 1][:5]:
+            logger.warning("%s is the only example of the label %r. Is it mistyped?", example.place, example.label)
         id2label = keep_order(names, known_labels)
         if len(id2label) < 2:
             raise ValueError(f"Every training example has the label {names}. Give examples of at least two classes.")

@@ -1,6 +1,7 @@
 """Read examples for text classification: tables, and PubMedQA as its authors and the Hub publish it."""
 
 import re
+import unicodedata
 from typing import Any
 
 from ...knowledge.tables import numbered, read_json, read_table, suffix_of, table_of_records
@@ -19,8 +20,9 @@ _LABELS = (
 
 
 def label_name(value: Any) -> str:
-    """1, 1.0 and " 1" are one label. "007" stays as it is."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(str(value).split()))
+    """1, 1.0, "１" and " 1" are one label. "007" stays as it is."""
+    name = " ".join(unicodedata.normalize("NFKC", str(value)).split())
+    return re.sub(r"^(-?\d+)(\.0+|(\.0+)?E\+00)$", r"\1", name)
 
 
 def _guess_columns(rows: list[list[str]], needs_labels: bool) -> list[str] | None:
