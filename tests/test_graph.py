@@ -278,3 +278,10 @@ def test_published_files(data, path, name, triples):
     graph = KnowledgeGraph.from_files(data / path)
     assert graph.entities["name"][0].as_py() == name
     assert triples in (None, len(graph.triples))
+
+
+@pytest.mark.parametrize(
+    "cell, aliases", [("a|b", ["a", "b"]), ("['a', 'b']", ["a", "b"]), ("[]", []), ("[3H]x", ["[3H]x"])]
+)
+def test_aliases_in_a_cell(cell, aliases):
+    assert entity(KnowledgeGraph.from_records([{"name": "x", "aliases": cell}]), "x")["aliases"] == aliases

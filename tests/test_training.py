@@ -400,3 +400,14 @@ def test_questions_in_any_order_read_each_article_once(make_task, monkeypatch):
     predictions = task.predict(lambda batch: np.zeros((*batch["input_ids"].shape, 2)), examples)
     assert [(each["id"], each["answer"]) for each in predictions] == [(each.id, each.text_pair) for each in examples]
     assert [text for text in linked if text != "What?"] == ["fever", "stroke"]
+
+
+def test_a_failed_start_neither_loses_results_nor_blocks_the_next(cli, drugs, pack, tmp_path):
+    flags = {**drugs["question-answering"], "output_dir": tmp_path / "out", "max_steps": 1}
+    cli("train", **flags, max_seq_length=12, doc_stride=8, fails="lower the stride")
+    cli("train", **flags)
+    pack("roberta").save_pretrained(tmp_path / "other")
+    cli(
+        "train", **{**flags, "knowledge": tmp_path / "other"}, overwrite_output_dir=True, fails="built for the backbone"
+    )
+    assert (tmp_path / "out/model.safetensors").exists()

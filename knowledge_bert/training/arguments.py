@@ -228,4 +228,5 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
         if (value := getattr(namespace, name)) is not None and value < 1:
             raise ValueError(f"--{name} {value} leaves nothing. Give 1 or more.")
     model, data, pack, training = parser.parse_args_into_dataclasses(argv, look_for_args_file=False)
+    training.do_train &= training.num_train_epochs > 0 or training.max_steps > 0
     return Arguments(model, data, pack, training, argv)

@@ -89,31 +89,33 @@ def refuse_if_taken(folder: Path, overwrite: bool, is_ours: Any = lambda path: F
         )
 
 
-def check_folder(folder: Path, settings: dict[str, Any], arguments: Arguments) -> None:
-    """Refuse a folder that holds anything but this same run, unfinished."""
-    overwrite = arguments.model.overwrite_output_dir
-    inputs = [arguments.model.model_name_or_path or "", *arguments.model.knowledge]
-    if overwrite and any(
-        Path(name).resolve().is_relative_to(folder.resolve()) for name in inputs if os.path.isdir(name)
-    ):
-        raise ValueError(
-            f"{folder} holds this run's own model or pack, which overwriting would delete. Choose another."
-        )
-    if overwrite or arguments.training.resume_from_checkpoint:
-        return
-    if not (folder / UNFINISHED).exists():
-        refuse_if_taken(folder, overwrite, lambda path: path.suffix == ".partial")
-    elif changed := differences(load_json(folder / UNFINISHED), settings):
-        raise FileExistsError(
-            f"{folder} holds an unfinished run with other settings ({changed}). Repeat its command to resume it, "
-            "choose another --output_dir, or add --overwrite_output_dir."
-        )
+def check_folder(folder: Path, settings: dict[str, Any], arguments: Arguments) -> bool:
+    """Refuse a folder that holds anything but this same run, unfinished. Returns whether to clear it first."""
+    flags = arguments.model
+    if arguments.training.resume_from_checkpoint:
+        return False
+    if not flags.overwrite_output_dir:
+        if not (folder / UNFINISHED).exists():
+            refuse_if_taken(folder, False, lambda path: path.suffix == ".partial")
+            return False
+        if not (changed := differences(load_json(folder / UNFINISHED), settings)):
+            return False
+        # A run that failed before it saved anything has nothing to lose.
+        if checkpoints(folder) or any(folder.glob("**/*_results.json")) or any(folder.glob("*/checkpoint-*")):
+            raise FileExistsError(
+                f"{folder} holds an unfinished run with other settings ({changed}). Repeat its command to resume it, "
+                "choose another --output_dir, or add --overwrite_output_dir."
+            )
+    for name in flags.model_name_or_path or "", *flags.knowledge:
+        if os.path.isdir(name) and Path(name).resolve().is_relative_to(folder.resolve()):
+            raise ValueError(f"{folder} holds {name}, which overwriting would delete. Choose another --output_dir.")
+    return True
 
 
-def begin_run(folder: Path, settings: dict[str, Any], arguments: Arguments) -> None:
-    """Mark the folder as this run's. Overwriting removes only what runs write."""
+def begin_run(folder: Path, settings: dict[str, Any], afresh: bool) -> None:
+    """Mark the folder as this run's. Starting afresh removes only what runs write."""
     folder.mkdir(parents=True, exist_ok=True)
-    if arguments.model.overwrite_output_dir and not arguments.training.resume_from_checkpoint:
+    if afresh:
         remove(path for path in folder.iterdir() if _WRITTEN_BY_RUNS.fullmatch(path.name))
     write_json(folder / UNFINISHED, settings)
 

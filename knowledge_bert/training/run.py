@@ -12,7 +12,7 @@ from transformers import TrainerCallback, set_seed
 from ..auto import KnowledgeBertConfig
 from ..knowledge.pack import KnowledgePack
 from ..knowledge.tables import check_exists
-from ..provenance import PACK_FILE, check_may_publish
+from ..provenance import PACK_FILE, check_may_publish, resolve_pack
 from . import output
 from .arguments import Arguments
 from .cards import model_card
@@ -62,6 +62,8 @@ def check_inputs(arguments: Arguments) -> tuple[Splits, Any]:
     start = load_config(flags.model_name_or_path or "")
     if not flags.knowledge and flags.fusion != "none" and not isinstance(start, KnowledgeBertConfig):
         raise ValueError("--knowledge is missing. Give a pack or graph files, or train without any: --fusion none.")
+    if is_pack(flags.knowledge) and not isinstance(start, KnowledgeBertConfig):
+        resolve_pack(flags.knowledge[0], flags.model_name_or_path or "", start, {})
     return splits, start
 
 
@@ -69,11 +71,11 @@ def begin(arguments: Arguments) -> tuple[Splits, Any]:
     """Check the inputs and claim the output folder, which stays untouched if either fails."""
     training, folder = arguments.training, Path(arguments.training.output_dir)
     settings = output.settings_of(arguments)
-    output.check_folder(folder, settings, arguments)
+    starts_afresh = output.check_folder(folder, settings, arguments)
     splits, start = check_inputs(arguments)
     training.distributed_state.wait_for_everyone()
     if training.should_save:
-        output.begin_run(folder, settings, arguments)
+        output.begin_run(folder, settings, starts_afresh)
     training.distributed_state.wait_for_everyone()
     return splits, start
 

@@ -1,6 +1,9 @@
 """A user's own tables of entities or of triples."""
 
+import ast
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,7 @@ _ENTITY_COLUMNS = {
     "definition": ("definition", "description"),
     "types": ("types", "type", "semantic_types", "semantic_type"),
 }
+_WRITTEN_LIST = re.compile(r"""\[(["'].*["'])?\]""")  # as pandas writes a list into a cell
 _KNOWN = [name for names in (*_TRIPLE_COLUMNS.values(), *_ENTITY_COLUMNS.values()) for name in names]
 
 
@@ -76,5 +80,8 @@ def _text(value: Any, place: str, what: str | None) -> str:
 
 
 def _texts(value: Any, place: str, what: str) -> list[str]:
+    if isinstance(value, str) and _WRITTEN_LIST.fullmatch(value):
+        with suppress(SyntaxError, ValueError):
+            value = ast.literal_eval(value)
     values = value if isinstance(value, list | tuple) else [] if value is None else str(value).split("|")
     return [_text(each, place, what) for each in values if each is not None and str(each).strip()]
