@@ -8,7 +8,7 @@ from knowledge_bert import KnowledgeGraph, KnowledgePack
 NAMES = [
     "art", "heart", "heart attack", "Ménière's disease", "beta-blocker", "TNF-alpha", "IL-6", "allergy", "virus", "edema",
     "metastasis", "hypertension", "Necrosis, Renal", "strasse", "Will", "2019", "北京", "北京大学", "thrombocytopenia", "ASPIRIN",
-    "hypotension", "induced hypotension", "myocardial infarction", "рак",
+    "hypotension", "induced hypotension", "myocardial infarction", "рак", "Wills", "thesis",
 ]  # fmt: skip
 ACRONYMS = {
     "World Health Organization": "WHO",
@@ -58,6 +58,7 @@ def linker(backbone):
         ("在北京，大学", "北京", "北京"),
         ("Рак, не ракета", "Рак", "рак"),
         ("who was it? Will the WHO say", "WHO", "World Health Organization"),
+        ("these will be a thesis", "thesis", "thesis"),
         ("two NSAIDs", "NSAIDs", "painkiller"),
         ("an aspirin", "aspirin", "ASPIRIN"),
         ("drug-induced hypotension", "hypotension", "hypotension"),

@@ -110,7 +110,7 @@ def index_aliases(
     aliases: pa.ChunkedArray, rows: np.ndarray, traits: Traits, options: LinkerOptions, prefix_filter: np.ndarray
 ) -> AliasIndex:
     """Index `aliases`, which stand for the entities in `rows`."""
-    function_words = hash_phrases(FUNCTION_WORDS).hashes[FOLDED]
+    function_words = hash_phrases(FUNCTION_WORDS).hashes
     listed: list[_Candidates] = []
     guessed: list[_Candidates] = []
     acronyms: list[_Candidates] = []
@@ -124,7 +124,7 @@ def index_aliases(
             phrases, row = hash_phrases(strings.to_pylist(), prefix_filter), rows[index]
             acronym = _is_acronym(phrases, traits.name_in_capitals[row])
             usable = phrases.letters + phrases.signs + phrases.digits * (not options.no_numbers) > 0
-            usable &= (acronym & (phrases.capitals > 1)) | ~np.isin(phrases.hashes[FOLDED], function_words)
+            usable &= (acronym & (phrases.capitals > 1)) | ~np.isin(phrases.hashes[FOLDED], function_words[FOLDED])
             keys = np.where(acronym, phrases.hashes[CASED], phrases.hashes[FOLDED])
             inflected = usable & ~acronym & (phrases.hashes[STEMMED] != keys)
             is_name = pc.equal(strings, traits.names.take(row - 1)).to_numpy(zero_copy_only=False)
@@ -133,7 +133,8 @@ def index_aliases(
             found.append((phrases.hashes[STEMMED, inflected], row[inflected], rank[inflected]))
             acronyms.append((keys[usable & acronym], row[usable & acronym], 0 * rank[usable & acronym]))
 
-    banned = [hash_phrases(options.exclude).hashes.ravel()]
+    # A function word must not reach an alias through its stem either: "will" is not Wills.
+    banned = [hash_phrases(options.exclude).hashes.ravel(), function_words[FOLDED], function_words[STEMMED]]
     if options.unique_acronyms:
         keys, _, tied = _best_of_each(acronyms)
         banned.append(keys[tied])
