@@ -83,6 +83,7 @@ def test_links_lead_somewhere_and_flags_exist(page):
         "--file",
         "--samples",
         "--JSONf",
+        "--device",
         "--flags",
         "--index-url",
     }  # of other programs

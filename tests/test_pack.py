@@ -140,7 +140,7 @@ def test_the_papers_alignment_collapses_and_warns_and_the_others_do_not(caplog):
     sources = generator.normal(size=(6000, 20)).astype(np.float32)
     # As word embeddings are: small, wide, and with a large part in common.
     targets = (
-        0.002 * sources @ generator.normal(size=(20, 768)) + 0.02 + 0.01 * generator.normal(size=(6000, 768))
+        0.0005 * sources @ generator.normal(size=(20, 768)) + 0.02 + 0.01 * generator.normal(size=(6000, 768))
     ).astype(np.float32)
 
     def assess(align):
