@@ -1,20 +1,24 @@
-"""Rank an article's windows against a question with BM25, over words and over linked entities."""
+"""Rank an article's windows against a question with BM25, over words, pairs of words and linked entities."""
 
 import numpy as np
 
 from .linking import Link
-from .normalization import PUNCTUATION, STEMMED, split_words
+from .normalization import PUNCTUATION, STEMMED, extend_phrases, split_words
 
 _K1, _B = 1.2, 0.75
+# These are rare in articles, so BM25 would take them for a question's most telling words.
+_QUESTION_WORDS = split_words(["what which who whom whose when where why how do does did"]).hashes[STEMMED]
 
 
 def _terms(text: str, links: list[Link]) -> tuple[np.ndarray, np.ndarray]:
     """Each term's key and its offset. An entity is a term too, so it matches whichever of its names is used."""
     words = split_words([text])
     kept = words.kind != PUNCTUATION
+    keys, starts = words.hashes[STEMMED, kept], words.start[kept]
+    entities = np.array(links, dtype=np.int64).reshape(-1, 3)
     return (
-        np.concatenate([words.hashes[STEMMED, kept], np.array([row for _, _, row in links], dtype=np.uint64)]),
-        np.concatenate([words.start[kept], np.array([start for start, _, _ in links], dtype=np.int64)]),
+        np.concatenate([keys, extend_phrases(keys[:-1], keys[1:]), entities[:, 2].astype(np.uint64)]),
+        np.concatenate([starts, starts[:-1], entities[:, 0]]),
     )
 
 
@@ -34,7 +38,7 @@ class WindowRanker:
         lengths = counts(self._all_offsets)
         damping = _K1 * (1 - _B + _B * lengths / max(lengths.mean(), 1))
         scores = np.zeros(len(windows))
-        for key in np.unique(_terms(question, links)[0]):
+        for key in np.setdiff1d(_terms(question, links)[0], _QUESTION_WORDS):
             found = counts(self._offsets[self._keys.searchsorted(key) : self._keys.searchsorted(key, "right")])
             holders = np.count_nonzero(found)
             scores += np.log1p((len(windows) - holders + 0.5) / (holders + 0.5)) * found * (_K1 + 1) / (found + damping)
