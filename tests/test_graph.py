@@ -161,6 +161,19 @@ def test_obo_scopes_obsolete_terms_and_rdf_languages(tmp_path, caplog):
     ]
 
 
+@pytest.mark.parametrize(
+    "written, license",
+    [
+        ('dc:license "CC BY 4.0" xsd:string', "CC BY 4.0"),
+        ("terms:license https://example.org/by/4.0/", "https://example.org/by/4.0/"),
+        ('dc:description "See the license file" xsd:string', None),
+    ],
+)
+def test_an_ontologys_own_licence_is_recorded(tmp_path, written, license):
+    (tmp_path / "a.obo").write_text(OBO.replace("ontology: tiny", f"ontology: tiny\nproperty_value: {written}"))
+    assert KnowledgeGraph.from_files(tmp_path / "a.obo").info["license"] == license
+
+
 def test_xml_entities_are_never_expanded(tmp_path):
     (tmp_path / "desc.xml").write_text(
         f'<!DOCTYPE x [<!ENTITY a "fever">]><x>{RECORD.format("D1", "&a;", "C01", "b")}</x>'

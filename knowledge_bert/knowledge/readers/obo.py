@@ -42,7 +42,8 @@ def read_obo(path: Path, options: ReadOptions) -> Fragment:
         triples += [(term, "is_a", str(clause.term)) for clause in clauses["is_a"]]
         triples += [(term, str(clause.typedef), str(clause.term)) for clause in clauses["relationship"]]
     header = {tag: [clause.raw_value() for clause in clauses] for tag, clauses in _by_tag(document.header).items()}
-    licenses = (value.split()[1].strip('"') for value in header.get("property_value", []) if "license " in value)
+    properties = [clause.property_value for clause in _by_tag(document.header)["property_value"]]
+    licenses = (str(each.value) for each in properties if str(each.relation).endswith("license"))
     return Fragment(
         to_table(entities, ENTITY_SCHEMA),
         to_table(triples, TRIPLE_SCHEMA),
