@@ -94,10 +94,18 @@ def check_may_publish(graph: dict[str, Any], repo_id: str, private: bool | None,
     if allowed or not graph.get("restricted"):
         return
     api = HfApi(token=token)
-    if "/" not in repo_id:
-        repo_id = f"{api.whoami()['name']}/{repo_id}"
-    # `private=True` does nothing to a repository that already exists.
-    if not (api.model_info(repo_id).private if api.repo_exists(repo_id) else private):
+    try:
+        if "/" not in repo_id:
+            repo_id = f"{api.whoami()['name']}/{repo_id}"
+        # `private=True` does nothing to a repository that already exists.
+        stays_private = api.model_info(repo_id).private if api.repo_exists(repo_id) else private
+    except Exception as error:  # the client raises its HTTP library's errors too
+        reason = str(error).strip().partition("\n")[0]
+        raise ConnectionError(
+            f"The graph's licence restricts sharing, and the Hub did not say whether {repo_id} is private ({reason}). "
+            "Check the network and `hf auth login`."
+        ) from error
+    if not stays_private:
         raise PermissionError(
             f"The knowledge comes from {graph['source']}, whose licence restricts sharing, and {repo_id} would be "
             "public. Push to a private repository or, if your licence permits this, pass allow_restricted=True "

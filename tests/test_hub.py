@@ -1,4 +1,5 @@
 import json
+import shutil
 import threading
 
 import pytest
@@ -62,6 +63,31 @@ def test_a_failed_push_is_retried_and_the_model_loads_by_name_then_offline(hub, 
     assert python(code, flags["validation_file"], bare=True, env=hub.env) == expected
     hub.repos.clear()
     assert python(code, flags["validation_file"], bare=True, env={**hub.env, "HF_HUB_OFFLINE": "1"}) == expected
+
+
+def test_a_later_push_names_the_repository_and_takes_only_the_model(hub, python, cli, drugs, trained, tmp_path):
+    folder, file = shutil.copytree(trained(), tmp_path / "my `model`"), drugs["text-classification"]["validation_file"]
+    card = (folder / "README.md").read_text()
+    (folder / "my_script.py").write_text("secret = 1")
+    cli("export", folder, output_dir=tmp_path / "exported")
+    commands = [["push", str(folder), "me/later"], ["push", "exported", "me/onnx"], ["predict", "me/onnx", str(file)]]
+    assert python(COMMANDS, json.dumps(commands), env=hub.env) == [[0, ""]] * 3
+    files = hub.repos["me/later"]["files"]
+    assert {name for name in files if name.endswith(".py")} == {path.name for path in trained().glob("*.py")}
+    pushed = files["README.md"].decode()
+    assert 'model="me/later"' in pushed and "\n# me/later\n" in pushed and (folder / "README.md").read_text() == card
+
+    (folder / "unfinished_run.json").write_text("{}")
+    ((status, message),) = python(COMMANDS, json.dumps([["push", str(folder), "me/early"]]), env=hub.env)
+    assert status == 1 and "has not finished" in message and "me/early" not in hub.repos
+
+
+def test_a_licensed_graph_is_not_trained_for_a_hub_that_cannot_be_asked(hub, python, drugs):
+    hub.shutdown()
+    hub.server_close()
+    flags = {**drugs["text-classification"], "restricted": True, "push_to_hub": True, "hub_model_id": "me/model"}
+    ((status, message),) = python(COMMANDS, json.dumps([["train", *as_flags(flags), "--output_dir=out"]]), env=hub.env)
+    assert status == 1 and "did not say whether me/model is private" in message and message.count("\n") == 1
 
 
 def test_everything_pushes_and_a_licensed_graph_only_in_private_or_on_request(hub, python, backbone):

@@ -219,11 +219,11 @@ MENTION_FILES = {
 def test_mentions_from_every_other_tool(pack, tmp_path, caplog, kind):
     (tmp_path / "mentions").write_text(MENTION_FILES[kind])
     examples = [Example("7", "", "A heart attack. Take aspirin"), Example("8", "", "fever")]
-    attach_mentions(examples, read_mentions(str(tmp_path / "mentions")), pack().lexicon)
+    attach_mentions(examples, [str(tmp_path / "mentions")], pack().lexicon)
     assert [each.mentions for each in examples] == [[(2, 14, "D3"), (21, 28, "D1")], []]
     assert "1 examples that the files do not cover" in caplog.text
     with pytest.raises(ValueError, match="cover none"):
-        attach_mentions(examples[1:], read_mentions(str(tmp_path / "mentions")), pack().lexicon)
+        attach_mentions(examples[1:], [str(tmp_path / "mentions")], pack().lexicon)
 
 
 def test_metrics_give_the_values_worked_out_by_hand():

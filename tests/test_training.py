@@ -15,6 +15,7 @@ from tiny import PAIR, VOCABULARIES, wake, write_rows
 from knowledge_bert import KnowledgeBertForSequenceClassification, KnowledgeBertTokenizer
 from knowledge_bert.answering import ArticleReader, Candidate, ReadingOptions, best_answer, best_span
 from knowledge_bert.fusion import FUSIONS
+from knowledge_bert.ranking import WindowRanker
 from knowledge_bert.training.arguments import parse_arguments, recipe_names
 from knowledge_bert.training.checkpoints import Checkpoint
 from knowledge_bert.training.examples import Example
@@ -168,6 +169,19 @@ def test_the_graph_finds_the_window_with_a_synonym_and_an_article_is_linked_once
     monkeypatch.setattr(reader.tokenizer, "_links", lambda texts, given: linked.extend(texts) or links(texts, given))
     reader.best_windows("Fever?", ARTICLE)
     assert linked == ["Fever?"]
+
+
+@pytest.mark.parametrize(
+    "question, first, second",
+    [
+        ("What fever?", "what it does", "fever is common"),
+        ("blood pressure", "pressure on blood", "high blood pressure"),
+    ],
+)
+def test_ranking_counts_pairs_of_words_and_not_question_words(question, first, second):
+    article = f"{first} {second} it is"
+    ranges = [(0, len(first)), (len(first) + 1, len(first) + 1 + len(second)), (len(article) - 5, len(article))]
+    assert WindowRanker(article, []).rank(question, [], ranges)[0] == 1
 
 
 def test_the_best_span_is_legal_and_no_answer_needs_every_window():
@@ -390,6 +404,13 @@ def test_an_int8_export_predicts_as_the_model_does(cli, drugs, trained, tmp_path
         for name in (tmp_path, trained())
     )
     assert exported == expected and b"MatMulInteger" in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_an_export_never_stands_in_for_the_model_beside_it(cli, drugs, trained, tmp_path):
+    folder, file = shutil.copytree(trained(), tmp_path / "model"), drugs[CLASSES]["validation_file"]
+    cli("export", folder, "--overwrite_output_dir", output_dir=folder, fails="--output_dir of its own")
+    (folder / "model.onnx").write_bytes(b"of an earlier model")
+    assert cli("predict", folder, file).rows == cli("predict", trained(), file).rows
 
 
 def test_questions_in_any_order_read_each_article_once(make_task, monkeypatch):

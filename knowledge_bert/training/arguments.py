@@ -144,7 +144,7 @@ class ModelArguments:
 
 class Parser(HfArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise ValueError(f"{message}. See {self.prog} --help.")
+        raise ValueError(f"{message.rstrip('.')}. See {self.prog} --help.")
 
 
 class Arguments(NamedTuple):

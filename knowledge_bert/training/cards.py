@@ -1,5 +1,8 @@
 """A model card, written from what a run did and measured."""
 
+import ast
+import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +19,44 @@ from .tasks import Task
 from .trainer import global_batch_size
 
 _SPLITS = {"train": "training", "eval": "validation", "test": "test"}
+_SNIPPET_NAME = re.compile(r'^pipe = pipeline\("[\w-]+", model=("(?:[^"\\]|\\.)*"), trust_remote_code=True\)$', re.M)
 
 
 def _is_hub_id(name: str | None) -> bool:
     return bool(name) and not Path(name or "").exists()
+
+
+def _literal(name: str) -> str:
+    # Backticks in a name could end the code block.
+    return json.dumps(name, ensure_ascii=False).replace("`", r"\x60")
+
+
+def card_for_hub(card: str, repo_id: str) -> str:
+    """A run's card names its folder. On the Hub, its title and its snippet must name the repository."""
+    if not (snippet := _SNIPPET_NAME.search(card)):
+        return card  # its owner has rewritten it
+    title = as_text(ast.literal_eval(snippet[1]))
+    card = card[: snippet.start(1)] + _literal(repo_id) + card[snippet.end(1) :]
+    return card.replace(f"\n# {title}\n", f"\n# {as_text(repo_id)}\n", 1)
+
+
+def _training_summary(arguments: Arguments, model: Any) -> str:
+    flags, training = arguments.model, arguments.training
+    if not training.do_train:
+        return "none: the model was only evaluated"
+    count, unit = (training.max_steps, "step") if training.max_steps > 0 else (training.num_train_epochs, "epoch")
+    own_rates = [
+        f"{part} {rate:g}"
+        for part, rate, is_there in (
+            ("the new head", flags.head_learning_rate, model.untrained_modules),
+            ("the fusion", flags.fusion_learning_rate, list(model.base_model.fusion.parameters())),
+            (f"LoRA adapters of rank {flags.lora_rank}", flags.fusion_learning_rate, flags.lora_rank),
+        )
+        if is_there
+    ]
+    rates = f"{training.learning_rate:g}" + f" ({', '.join(own_rates)})" * bool(own_rates)
+    length = f"{count:g} {unit}" + "s" * (count != 1)
+    return f"{length}, batch {global_batch_size(training)}, learning rate {rates}, seed {training.seed}"
 
 
 def _usage(task: Task, has_pairs: bool, model: str) -> str:
@@ -31,11 +68,9 @@ def _usage(task: Task, has_pairs: bool, model: str) -> str:
         "text-classification": f'{{"text": {question}, "text_pair": {text}}}' if has_pairs else text,
         "token-classification": f'{text}, aggregation_strategy="first"',
     }
-    # Backticks in a name could end the code block.
-    name = repr(model).replace("`", r"\x60")
     return (
         "from transformers import pipeline\n\n"
-        f'pipe = pipeline("{task.name}", model={name}, trust_remote_code=True)\n'
+        f'pipe = pipeline("{task.name}", model={_literal(model)}, trust_remote_code=True)\n'
         f"print(pipe({calls[task.name]}))"
     )
 
@@ -46,10 +81,10 @@ def model_card(
     splits: Splits,
     report: dict[str, Any],
     results: dict[str, float],
-    repo_id: str | None,
+    model: Any,
 ) -> str:
     flags, data, training, config = arguments.model, arguments.data, arguments.training, task.config
-    name = repo_id or Path(training.output_dir).resolve().name
+    name = Path(training.output_dir).resolve().name
     files: dict[str, Any] = {"train": data.train_file, "eval": [data.validation_file], "test": [data.test_file]}
 
     def data_name(split: str) -> str:
@@ -95,21 +130,8 @@ def model_card(
             for split, each in report["coverage"].items()
             if each
         ),
+        ("Training", _training_summary(arguments, model)),
     ]
-    if training.do_train:
-        length = f"{training.max_steps} steps" if training.max_steps > 0 else f"{training.num_train_epochs:g} epochs"
-        batch = global_batch_size(training)
-        own_rates = f"a new head {flags.head_learning_rate:g}, the fusion {flags.fusion_learning_rate:g}"
-        rates = f"learning rate {training.learning_rate:g} ({own_rates})"
-        facts.append(
-            (
-                "Training",
-                f"{length}, batch {batch}, {rates}, seed {training.seed}"
-                + f", LoRA rank {flags.lora_rank}" * bool(flags.lora_rank),
-            )
-        )
-    else:
-        facts.append(("Training", "none: the model was only evaluated"))
 
     measured = "No validation or test data was given, so nothing was measured."
     if scores:
@@ -131,8 +153,8 @@ def model_card(
 
 # {as_text(name)}
 
-A model for {task.name.replace("-", " ")}, made with `knowledge_bert`. It carries its own code, lexicon and entity
-vectors, and needs only torch and transformers.
+A model for {task.name.replace("-", " ")}, made with `knowledge_bert`. It carries its own code and any knowledge
+that it uses, and needs only torch and transformers.
 
 ```python
 {_usage(task, splits.labelled[0].text_pair is not None, name)}

@@ -1,15 +1,14 @@
 """Open a saved checkpoint, in PyTorch or ONNX, to evaluate, predict, edit or export."""
 
 import json
-import shutil
-import tempfile
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
+from transformers.utils import SAFE_WEIGHTS_NAME, has_file
 
 from ..auto import KnowledgeBertConfig, KnowledgeBertTokenizer
 from ..knowledge.extras import require_extra
@@ -55,8 +54,11 @@ class Checkpoint(NamedTuple):
             ) from error
 
     def load_forward(self) -> Forward:
-        if (path := Path(self.name, ONNX_FILE)).exists():
-            return _onnx_forward(path)
+        # An export that lies beside PyTorch's weights may be of an earlier model.
+        if has_file(self.name, ONNX_FILE) and not has_file(self.name, SAFE_WEIGHTS_NAME):
+            is_local = Path(self.name).is_dir()
+            folder = self.name if is_local else snapshot_download(self.name, allow_patterns=f"{ONNX_FILE}*")
+            return _onnx_forward(Path(folder, ONNX_FILE))
         return torch_forward(self.load_model().to(torch.accelerator.current_accelerator(check_available=True) or "cpu"))
 
 
@@ -74,41 +76,3 @@ def _onnx_forward(path: Path) -> Forward:
         return outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
 
     return forward
-
-
-def export_onnx(checkpoint: Checkpoint, folder: Path, int8: bool) -> None:
-    require_extra("onnxscript", "onnx", "Exporting")
-    quantization = require_extra("onnxruntime.quantization", "onnx", "Exporting")
-    tokenizer, model = (
-        checkpoint.task.tokenizer,
-        checkpoint.load_model(attn_implementation="eager", dtype=torch.float32),
-    )
-    inputs = dict(tokenizer(["one two three four", "one"], padding=True, return_tensors="pt"))
-    del inputs["knowledge_signature"]  # `Checkpoint.open` makes this check
-    sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
-    with warnings.catch_warnings(), tempfile.TemporaryDirectory() as scratch:
-        warnings.simplefilter("ignore")
-        program = torch.onnx.export(
-            model,
-            (),
-            kwargs=inputs,
-            dynamic_shapes=dict.fromkeys(inputs, sizes),
-            output_names=list(model(**inputs)),
-            verbose=False,
-        )
-        assert program is not None
-        exported = Path(scratch, ONNX_FILE)
-        if int8:
-            # The exporter's notes on shapes contradict the quantizer's own rewriting.
-            proto = program.model_proto
-            del proto.graph.value_info[:]
-            quantization.quantize_dynamic(
-                proto, exported, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
-            )
-        else:
-            program.save(exported)
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in Path(scratch).iterdir():
-            shutil.move(path, folder / path.name)
-    model.config.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)

@@ -16,12 +16,13 @@ from ..knowledge.pack import PACK_PART
 from ..knowledge.tables import check_exists
 from .ablation import ablate as run_ablation
 from .arguments import PackArguments, Parser, parse_arguments, pick
-from .checkpoints import Checkpoint, export_onnx
+from .checkpoints import Checkpoint
 from .cleaning import clean_file
 from .coverage import link_coverage
 from .cross_validation import cross_validate
 from .examples import Example, Source
-from .mentions import attach_mentions, read_mentions
+from .exporting import export_onnx
+from .mentions import attach_mentions
 from .models import load_config
 from .output import refuse_if_taken
 from .packs import check_pack_inputs, make_pack
@@ -89,9 +90,7 @@ def _open(flags: Namespace, needs_labels: bool) -> tuple[Checkpoint, list[Exampl
             raise
         examples = read_examples(task.name, source._replace(settings=given))
     examples = examples[: flags.max_eval_samples]
-    if flags.mentions_file and task.tokenizer.lexicon is not None:
-        annotated = [each for path in flags.mentions_file for each in read_mentions(path, flags.encoding)]
-        attach_mentions(examples, annotated, task.tokenizer.lexicon)
+    attach_mentions(examples, flags.mentions_file, task.tokenizer.lexicon, flags.encoding)
     link_coverage(task, examples, "given")
     return checkpoint, examples
 

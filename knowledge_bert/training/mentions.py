@@ -96,8 +96,13 @@ def read_mentions(path: str, encoding: str = "utf-8") -> list[Annotated]:
     return list(MENTION_READERS[kind](path, encoding))
 
 
-def attach_mentions(examples: Sequence[Example], annotated: Sequence[Annotated], lexicon: Lexicon) -> None:
-    """Give each text the mentions that were made for it, and none if there are none."""
+def attach_mentions(
+    examples: Sequence[Example], paths: Sequence[str] | None, lexicon: Lexicon | None, encoding: str = "utf-8"
+) -> None:
+    """Give each text the mentions that the files have for it, and none if they have none."""
+    if not paths or lexicon is None:
+        return
+    annotated = [each for path in paths for each in read_mentions(path, encoding)]
     by_text = {
         each.text.strip(): _shifted(each.spans, len(each.text.lstrip()) - len(each.text))
         for each in annotated

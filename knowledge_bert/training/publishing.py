@@ -1,21 +1,35 @@
 """Upload a saved checkpoint or pack."""
 
 import logging
+import shlex
 from pathlib import Path
 
-from huggingface_hub import HfApi
+from huggingface_hub import CommitOperationAdd, HfApi, get_token
+from transformers.dynamic_module_utils import get_relative_import_files
 
 from ..knowledge.pack import KnowledgePack
 from ..provenance import PACK_FILE, check_may_publish
-from .output import load_json
+from .cards import card_for_hub
+from .output import UNFINISHED, load_json
 
 logger = logging.getLogger(__name__)
 
 # Only these go up: the folder also holds optimizer pickles, and predictions that quote the user's data.
 _PUBLISHED = [
-    "README.md", "config.json", "tokenizer.json", "tokenizer_config.json", "*.py", "lexicon.safetensors",
-    "model*.safetensors", "model.safetensors.index.json", "model.onnx*", "eval_results.json", "test_results.json",
+    "config.json", "tokenizer.json", "tokenizer_config.json", "lexicon.safetensors", "model.safetensors",
+    "model-*-of-*.safetensors", "model.safetensors.index.json", "model.onnx*", "eval_results.json", "test_results.json",
 ]  # fmt: skip
+
+
+def _uploads(folder: Path, repo_id: str) -> list[CommitOperationAdd]:
+    paths = {path for pattern in _PUBLISHED for path in folder.glob(pattern)}
+    # The checkpoint's own code, and not the user's scripts beside it.
+    for entry in filter(Path.exists, (folder / "modeling.py", folder / "tokenization.py")):
+        paths |= {entry, *map(Path, get_relative_import_files(entry))}
+    uploads = [CommitOperationAdd(name, folder / name) for name in sorted({path.name for path in paths})]
+    if (card := folder / "README.md").exists():
+        uploads.append(CommitOperationAdd(card.name, card_for_hub(card.read_text("utf-8"), repo_id).encode()))
+    return uploads
 
 
 def push_folder(folder: Path, repo_id: str, private: bool | None, token: str | None, allow_restricted: bool) -> None:
@@ -24,6 +38,8 @@ def push_folder(folder: Path, repo_id: str, private: bool | None, token: str | N
         raise FileNotFoundError(
             f"{folder} is neither a checkpoint nor a pack. Give the --output_dir of train or build."
         )
+    if (folder / UNFINISHED).exists():
+        raise ValueError(f"The run in {folder} has not finished. Repeat its command to resume it, and push then.")
     try:
         if is_pack:
             pack = KnowledgePack.from_pretrained(folder)
@@ -33,15 +49,15 @@ def push_folder(folder: Path, repo_id: str, private: bool | None, token: str | N
             check_may_publish(graph, repo_id, private, token, allow_restricted)
             api = HfApi(token=token)
             full_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
-            api.upload_folder(repo_id=full_id, folder_path=folder, allow_patterns=_PUBLISHED, ignore_patterns="*/*")
+            api.create_commit(full_id, _uploads(folder, full_id), commit_message="Upload the model")
     except PermissionError:
         raise
     except Exception as error:  # the client raises its HTTP library's errors too
-        retry = (
-            f"knowledge-bert push {folder} {repo_id}"
-            + " --private" * bool(private)
-            + " --allow_restricted" * allow_restricted
-        )
+        flags = ["--private"] * bool(private) + ["--allow_restricted"] * allow_restricted
+        retry = shlex.join(["knowledge-bert", "push", str(folder), repo_id, *flags])
         reason = str(error).strip().partition("\n")[0]
-        raise OSError(f"The push failed ({reason}). Everything is still in {folder}. To try again: {retry}") from error
+        login = "" if token or get_token() else " You are not logged in: run `hf auth login`."
+        raise OSError(
+            f"The push failed ({reason}).{login} Everything is still in {folder}. To try again: {retry}"
+        ) from error
     logger.info("Pushed %s to %s.", folder, repo_id)

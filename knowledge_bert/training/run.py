@@ -3,6 +3,7 @@
 import logging
 import sys
 from contextlib import redirect_stdout
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from . import output
 from .arguments import Arguments
 from .cards import model_card
 from .coverage import link_coverage
-from .mentions import attach_mentions, read_mentions
+from .mentions import attach_mentions
 from .models import load_config, make_model, prepare_for_training
 from .packs import check_pack_inputs, is_pack, make_pack
 from .publishing import push_folder
@@ -162,11 +163,7 @@ def run(arguments: Arguments, keep_model: bool = True) -> dict[str, float]:
         )
     task = TASKS[arguments.data.task or ""](tokenizer, model.config)
     used = {name: examples for name in ("train", "eval", "test") if (examples := getattr(splits, name))}
-    if arguments.data.mentions_file and tokenizer.lexicon is not None:
-        annotated = [
-            each for path in arguments.data.mentions_file for each in read_mentions(path, arguments.pack.encoding)
-        ]
-        attach_mentions([example for examples in used.values() for example in examples], annotated, tokenizer.lexicon)
+    attach_mentions([*chain(*used.values())], arguments.data.mentions_file, tokenizer.lexicon, arguments.pack.encoding)
     coverage = {name: link_coverage(task, examples, name) for name, examples in used.items()}
 
     asks_for_checkpoints = arguments.gives("save_")
@@ -194,9 +191,8 @@ def run(arguments: Arguments, keep_model: bool = True) -> dict[str, float]:
     output.write_json(folder / "train_results.json", trained)
     if keep_model:
         _save(trainer, arguments, folder)
-        (folder / "README.md").write_text(
-            model_card(arguments, task, splits, report, results, repo_id), encoding="utf-8"
-        )
+        card = model_card(arguments, task, splits, report, results, model)
+        (folder / "README.md").write_text(card, encoding="utf-8")
     (folder / output.UNFINISHED).unlink()
     if not asks_for_checkpoints:
         output.remove(output.checkpoints(folder))
