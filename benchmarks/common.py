@@ -28,15 +28,15 @@ def bc5cdr(part: str = "Development") -> list[Document]:
     return list(read_pubtator(data(f"bc5cdr/CDR_{part}Set.PubTator.txt"), "utf-8"))
 
 
-def race(cases: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
+def race(cases: dict[str, Callable[[], Any]], rounds: int, warm_up: bool = True) -> dict[str, float]:
     """Each case's median seconds. They take turns, after one round to warm up, so that drift falls on all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in cases}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm_up):
         for name, case in cases.items():
             start = time.perf_counter()
             case()
             seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+    return {name: statistics.median(times[warm_up:]) for name, times in seconds.items()}
 
 
 def report(results: dict[str, Any]) -> None:

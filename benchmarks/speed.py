@@ -2,21 +2,26 @@
 
 import argparse
 import json
+import random
+import subprocess
+import sys
 import tempfile
-import time
+import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from common import MINILM, bc5cdr, data, mesh, race, report
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from knowledge_bert import KnowledgeBertForSequenceClassification, KnowledgeBertTokenizer, KnowledgePack
 from knowledge_bert.training.arguments import as_flags, parse_arguments
-from knowledge_bert.training.checkpoints import Checkpoint, export_onnx
-from knowledge_bert.training.examples import Source
+from knowledge_bert.training.checkpoints import Checkpoint
+from knowledge_bert.training.examples import Example, Source
+from knowledge_bert.training.exporting import export_onnx
 from knowledge_bert.training.run import run
 from knowledge_bert.training.splits import read_examples
 
@@ -74,66 +79,110 @@ def model(flags: argparse.Namespace) -> dict:
 
 
 def padding(flags: argparse.Namespace) -> dict:
+    """An epoch's batches come in random order, so its first steps are a fair sample of it."""
     settings = {
         "task": "text-classification",
         "model_name_or_path": flags.model or "google-bert/bert-base-chinese",
         "knowledge": data("chinese/HowNet.spo"),
-        "fusion": "k2e",
         "train_file": data("chinese/book_review/train.tsv"),
-        "max_train_samples": flags.samples or 20_000,
-        "num_train_epochs": 1,
         "save_strategy": "no",
+        "include_num_input_tokens_seen": True,
     }
-    seconds = {}
-    for name, padded in ("default", False), ("padded", True):
+    results: dict[str, Any] = {}
+    # Padded steps all cost the same, so few are needed.
+    for name, steps in ("default", flags.steps), ("padded", max(flags.steps // 10, 1)):
         with tempfile.TemporaryDirectory() as folder:
-            run(
-                parse_arguments(as_flags({**settings, "pad_to_max_length": padded, "output_dir": folder})),
-                keep_model=False,
-            )
-            seconds[name] = json.loads(Path(folder, "train_results.json").read_text())["train_runtime"]
-    return {"rows": settings["max_train_samples"], **seconds, "speedup": seconds["padded"] / seconds["default"]}
+            own = {"pad_to_max_length": name == "padded", "max_steps": steps, "output_dir": folder}
+            run(parse_arguments(as_flags(settings | own)), keep_model=False)
+            trained = json.loads(Path(folder, "train_results.json").read_text())
+        results[name] = {
+            "seconds_per_step": trained["train_runtime"] / steps,
+            "tokens_per_step": trained["num_input_tokens_seen"] / steps,
+        }
+    return {**results, "speedup": results["padded"]["seconds_per_step"] / results["default"]["seconds_per_step"]}
 
 
-def timed_evaluation(checkpoint: Checkpoint, flags: argparse.Namespace) -> dict:
-    task, forward, inputs = checkpoint.task, checkpoint.load_forward(), []
-    examples = read_examples(task.name, Source(flags.file, task.settings))[: flags.samples]
-    start = time.perf_counter()
-    predictions = list(
-        task.predict(lambda batch: inputs.append(len(batch["input_ids"])) or forward(batch), examples, flags.batch_size)
-    )
-    return {
-        "seconds": time.perf_counter() - start,
-        "examples": len(examples),
-        "inputs": sum(inputs),
-        **task.metrics(predictions, examples),
-    }
+def sample(checkpoint: Checkpoint, flags: argparse.Namespace) -> list[Example]:
+    examples = read_examples(checkpoint.task.name, Source(flags.file, checkpoint.task.settings))
+    return random.Random(0).sample(examples, min(flags.samples or len(examples), len(examples)))
+
+
+def evaluation(checkpoint: Checkpoint, flags: argparse.Namespace, results: dict) -> Callable[[], None]:
+    """Loads the model and the data now. The function that it returns goes from texts to metrics, into `results`."""
+    task, forward, examples = checkpoint.task, checkpoint.load_forward(), sample(checkpoint, flags)
+
+    def counted(batch: Any) -> np.ndarray:
+        results["inputs"] += len(batch["input_ids"])
+        return forward(batch)
+
+    def evaluate() -> None:
+        results.update(examples=len(examples), inputs=0)
+        results.update(task.metrics(list(task.predict(counted, examples, flags.batch_size)), examples))
+
+    return evaluate
+
+
+def compare(checkpoints: dict[str, Checkpoint], flags: argparse.Namespace, rounds: int) -> dict:
+    """The first is the baseline."""
+    results: dict[str, dict] = {name: {} for name in checkpoints}
+    cases = {name: evaluation(each, flags, results[name]) for name, each in checkpoints.items()}
+    seconds = race(cases, rounds, warm_up=rounds > 1)
+    baseline = next(iter(seconds.values()))
+    return {name: {**results[name], "seconds": value, "speedup": baseline / value} for name, value in seconds.items()}
 
 
 def windows(flags: argparse.Namespace) -> dict:
-    ranked, every = (
-        timed_evaluation(Checkpoint.open(flags.model, **settings), flags) for settings in ({}, {"max_windows": 0})
-    )
-    return {"ranked": ranked, "every_window": every, "speedup": every["seconds"] / ranked["seconds"]}
+    both = {"every_window": Checkpoint.open(flags.model, max_windows=0), "ranked": Checkpoint.open(flags.model)}
+    return compare(both, flags, rounds=1)
 
 
 def onnx(flags: argparse.Namespace) -> dict:
-    results = {"pytorch": timed_evaluation(Checkpoint.open(flags.model), flags)}
-    for name in "onnx", "int8":
-        with tempfile.TemporaryDirectory() as folder:
-            export_onnx(Checkpoint.open(flags.model), Path(folder), int8=name == "int8")
-            results[name] = timed_evaluation(Checkpoint.open(folder), flags)
-        results[name]["speedup"] = results["pytorch"]["seconds"] / results[name]["seconds"]
-    return results
+    checkpoints = {"pytorch": Checkpoint.open(flags.model)}
+    with tempfile.TemporaryDirectory() as folder:
+        for name in "onnx", "int8":
+            export_onnx(checkpoints["pytorch"], Path(folder, name), int8=name == "int8")
+            checkpoints[name] = Checkpoint.open(str(Path(folder, name)))
+        return compare(checkpoints, flags, rounds=3)
+
+
+def memory(flags: argparse.Namespace) -> dict:
+    """The peak of Python's and numpy's memory while every window is read. Zeros stand in for the model's logits."""
+    checkpoint = Checkpoint.open(flags.model, max_windows=0)
+    task, examples = checkpoint.task, sample(checkpoint, flags)
+
+    def peak(count: int, at_once: int) -> float:
+        task.examples_at_once = at_once
+        tracemalloc.start()
+        list(task.predict(lambda batch: np.zeros((*batch["input_ids"].shape, 2), np.float32), examples[:count]))
+        megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        return megabytes
+
+    return {
+        f"{count}_questions": {
+            "ours_mb": peak(count, type(task).examples_at_once),
+            "all_at_once_mb": peak(count, count),
+        }
+        for count in (len(examples) // 4, len(examples))
+    }
+
+
+def startup(flags: argparse.Namespace) -> dict:
+    commands = {"help": ["-m", "knowledge_bert.cli", "--help"], "import_torch": ["-c", "import torch"]}
+    start = partial(subprocess.run, check=True, capture_output=True)
+    return race({name: partial(start, [sys.executable, *argv]) for name, argv in commands.items()}, rounds=5)
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (tokenizer, model, padding, windows, onnx)}
+    cases = {case.__name__: case for case in (tokenizer, model, padding, windows, memory, onnx, startup)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
-    parser.add_argument("--model", help="windows, onnx: a checkpoint. padding: a backbone.")
-    parser.add_argument("--file", help="windows, onnx: labelled data.")
-    parser.add_argument("--samples", type=int, help="Use only the first examples.")
+    parser.add_argument("--model", help="windows, memory, onnx: a checkpoint. padding: a backbone.")
+    parser.add_argument("--file", help="windows, memory, onnx: labelled data.")
+    parser.add_argument(
+        "--samples", type=int, help="windows, memory, onnx: use only this many examples, drawn at random."
+    )
+    parser.add_argument("--steps", type=int, default=100, help="padding: how many of the epoch's 1,250 steps to time.")
     parser.add_argument("--batch_size", type=int, default=32)
     arguments = parser.parse_args()
     report({"threads": torch.get_num_threads(), **cases[arguments.case](arguments)})
