@@ -142,7 +142,7 @@ def onnx(flags: argparse.Namespace) -> dict:
         for name in "onnx", "int8":
             export_onnx(checkpoints["pytorch"], Path(folder, name), int8=name == "int8")
             checkpoints[name] = Checkpoint.open(str(Path(folder, name)))
-        return compare(checkpoints, flags, rounds=3)
+        return compare(checkpoints, flags, flags.rounds)
 
 
 def memory(flags: argparse.Namespace) -> dict:
@@ -183,6 +183,7 @@ if __name__ == "__main__":
         "--samples", type=int, help="windows, memory, onnx: use only this many examples, drawn at random."
     )
     parser.add_argument("--steps", type=int, default=100, help="padding: how many of the epoch's 1,250 steps to time.")
+    parser.add_argument("--rounds", type=int, default=3, help="onnx: how often to time each.")
     parser.add_argument("--batch_size", type=int, default=32)
     arguments = parser.parse_args()
     report({"threads": torch.get_num_threads(), **cases[arguments.case](arguments)})

@@ -1,6 +1,8 @@
 """Open a saved checkpoint, in PyTorch or ONNX, to evaluate, predict, edit or export."""
 
 import json
+import math
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ from .tasks.base import Forward
 from .trainer import torch_forward
 
 ONNX_FILE = "model.onnx"
+_TOKENS_A_PART = 256
 
 
 class Checkpoint(NamedTuple):
@@ -65,14 +68,24 @@ class Checkpoint(NamedTuple):
 def _onnx_forward(path: Path) -> Forward:
     runtime = require_extra("onnxruntime", "onnx", "Running an exported model")
     options = runtime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads = 1
     try:
         session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors have no base class of their own
         raise ValueError(f"{path} is damaged ({error}). Export it again.") from error
 
-    def forward(batch: Any) -> np.ndarray:
-        outputs = session.run(None, {each.name: batch[each.name].numpy() for each in session.get_inputs()})
+    names, threads = [each.name for each in session.get_inputs()], torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads)  # its threads end when `forward` is dropped
+
+    def run(*part: np.ndarray) -> np.ndarray:
+        outputs = session.run(None, dict(zip(names, part, strict=True)))
         return outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
+
+    def forward(batch: Any) -> np.ndarray:
+        # A thread for each small part is faster than sharing each operator, and more exact: int8 scales a part's
+        # activations by their largest value.
+        rows, length = batch["input_ids"].shape
+        parts = min(rows, threads * math.ceil(rows * length / (threads * _TOKENS_A_PART)))
+        return np.concatenate([*pool.map(run, *(np.array_split(batch[name].numpy(), parts) for name in names))])
 
     return forward
