@@ -36,8 +36,9 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     link = command("link", "Show the entities in each line of a text, and the most frequent links.")
-    link.add_argument("pack", help="A pack, or a checkpoint's folder.")
+    link.add_argument("pack", help="A pack or a checkpoint: a folder or a Hub id.")
     link.add_argument("file", nargs="?", default="-", help="One text a line. By default, standard input.")
+    link.add_argument("--text_column", help="Read the file as a table, and link this column.")
     link.add_argument("--json", action="store_true", help="Write JSON Lines on a terminal too.")
     link.add_argument("--top", type=int, default=20, help="How many of the most frequent links to list.")
 
@@ -49,8 +50,8 @@ def _parser() -> argparse.ArgumentParser:
         "--explain", action="store_true", help="Show how each prediction moves when an entity is withheld."
     )
     for each in evaluate, predict:
-        each.add_argument("checkpoint", help="A folder or a Hub id; or a folder that `export` wrote.")
-        each.add_argument("file")
+        each.add_argument("checkpoint", help="A folder or a Hub id, from `train` or `export`.")
+        each.add_argument("file", help="Data as for `train`. For `predict`, a .txt file may have one text a line.")
         for name in "text_column", "text_pair_column", "label_column", "mentions_column", "pair_mentions_column":
             each.add_argument(f"--{name}", help="By default, as in training.")
         for name in "max_seq_length", "doc_stride", "max_windows", "max_answer_length":
@@ -76,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     push = command("push", "Upload a checkpoint or a pack to the Hub.", reads=False)
     push.add_argument("folder", type=Path)
     push.add_argument("repo_id")
-    push.add_argument("--private", action="store_true")
+    push.add_argument("--private", action="store_true", help="Without this, a new repository is public.")
     push.add_argument("--allow_restricted", action="store_true", help="Push a licensed graph's content in public.")
     return parser
 

@@ -87,7 +87,7 @@ def test_the_cards_snippets_run_without_the_package(trained, bare_python, tmp_pa
             and "| Fusion | residual |" in card.text
         )
         snippet = card.text.split("```python\n")[1].split("```")[0]
-        code += f"os.chdir({str(tmp_path / task)!r})\n{snippet}tasks.append(pipe.task)\n"
+        code += f"os.chdir({str(tmp_path / task)!r})\n{snippet}tasks += [pipe.task] * len(pipe.tokenizer.link(text))\n"
     assert bare_python(f"import os\ntasks = []\n{code}print(json.dumps(tasks))") == list(TASKS)
 
 

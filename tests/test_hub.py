@@ -71,11 +71,14 @@ def test_a_later_push_names_the_repository_and_takes_only_the_model(hub, python,
     (folder / "my_script.py").write_text("secret = 1")
     cli("export", folder, output_dir=tmp_path / "exported")
     commands = [["push", str(folder), "me/later"], ["push", "exported", "me/onnx"], ["predict", "me/onnx", str(file)]]
-    assert python(COMMANDS, json.dumps(commands), env=hub.env) == [[0, ""]] * 3
+    commands.append(["link", "me/later", str(file)])
+    assert python(COMMANDS, json.dumps(commands), env=hub.env) == [[0, ""]] * 4
     files = hub.repos["me/later"]["files"]
     assert {name for name in files if name.endswith(".py")} == {path.name for path in trained().glob("*.py")}
     pushed = files["README.md"].decode()
     assert 'model="me/later"' in pushed and "\n# me/later\n" in pushed and (folder / "README.md").read_text() == card
+    assert ModelCard(pushed).data.model_name == "me/later" and "| Labels | calming, rousing |" in pushed
+    assert ModelCard(pushed).data.eval_results == ModelCard(card).data.eval_results
 
     (folder / "unfinished_run.json").write_text("{}")
     ((status, message),) = python(COMMANDS, json.dumps([["push", str(folder), "me/early"]]), env=hub.env)

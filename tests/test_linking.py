@@ -120,6 +120,16 @@ def test_the_link_command_prints_a_line_for_each_line_and_reports(cli, pack, tmp
     assert "66.7% of the texts" in result.err and "2  Fever -> D8 fever" in result.err
 
 
+def test_the_link_command_reads_a_column_of_a_table(cli, pack, tmp_path):
+    pack().save_pretrained(tmp_path / "pack")
+    (tmp_path / "rows.csv").write_text('Note,label\n"a fever, mild",stroke\n')
+    command = "link", tmp_path / "pack", tmp_path / "rows.csv"
+    (row,) = cli(*command, text_column="note").rows
+    assert row["text"] == "a fever, mild" and [each["name"] for each in row["mentions"]] == ["fever"]
+    assert "add --text_column" in cli(*command).err
+    cli(*command, text_column="text", fails="has no column 'text'")
+
+
 def test_the_link_command_highlights_on_a_terminal(pack, tmp_path, python):
     pack().save_pretrained(tmp_path / "pack")
     (tmp_path / "texts.txt").write_text("a fever \x1b[2J\n")

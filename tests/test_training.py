@@ -215,6 +215,20 @@ def test_the_other_tasks_explain_themselves(cli, drugs, trained, task, key):
     assert any(each["withheld"][key] not in ([], row.get("answer")) for row in rows for each in row["explanation"])
 
 
+@pytest.mark.parametrize("task", [CLASSES, "token-classification"])
+@pytest.mark.parametrize(
+    "written, texts",
+    [
+        ("We gave it, today\r\n\r\nTake this, today\r\nNow\r\n", ["We gave it, today", "Take this, today", "Now"]),
+        ('"It", she said; "now\n', ['"It", she said; "now']),
+        ("id,text\n7,Take this\n", ["Take this"]),
+    ],
+)
+def test_predict_takes_one_text_a_line(cli, trained, tmp_path, task, written, texts):
+    (tmp_path / "texts.txt").write_bytes(written.encode())
+    assert [row["text"] for row in cli("predict", trained(task), tmp_path / "texts.txt").rows] == texts
+
+
 def test_a_column_of_mentions_replaces_the_linker(cli, drugs, trained, tmp_path):
     calming, rousing = (line.split()[0] for line in Path(drugs[CLASSES]["knowledge"]).read_text().splitlines()[:2])
     rows = [

@@ -19,7 +19,7 @@ _CHARACTERS_SHOWN = 700
 _VERDICTS = {
     "helps": "it beats both no knowledge and shuffled knowledge",
     "hurts": "it does worse than no knowledge",
-    "no evidence": "it cannot be told apart from one of its controls, or does not beat both",
+    "no evidence": "it is not clearly better than both no knowledge and shuffled knowledge",
 }
 
 

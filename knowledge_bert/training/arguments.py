@@ -1,5 +1,6 @@
 """The flags of `build`, `train` and `ablate`, and recipes, which are those flags in YAML."""
 
+import argparse
 import difflib
 import json
 from collections.abc import Sequence
@@ -134,7 +135,7 @@ class ModelArguments:
     )
     head_learning_rate: float = flag(1e-2, "The learning rate of a head that starts untrained.")
     fusion_learning_rate: float = flag(2e-3, "The learning rate of the fusion's projections, and of LoRA adapters.")
-    freeze_word_embeddings: bool = flag(True, "Keep the backbone's word embeddings as they are.")
+    freeze_word_embeddings: bool = flag(True, "false, or the no_ form, trains the backbone's word embeddings too.")
     lora_rank: int = flag(0, "Train LoRA adapters of this rank in place of the backbone.")
     overwrite_output_dir: bool = flag(False, "Replace the results in output_dir.")
     allow_restricted: bool = flag(False, "Push a licensed graph's content to a public repository.")
@@ -142,7 +143,16 @@ class ModelArguments:
     show_predictions: int = flag(0, "End by showing this many predictions with their linked entities.")
 
 
+class _Help(argparse.ArgumentDefaultsHelpFormatter):
+    def _get_help_string(self, action: argparse.Action) -> str | None:
+        # Such a flag's own words say what happens without it.
+        return action.help if action.default in (None, []) else super()._get_help_string(action)
+
+
 class Parser(HfArgumentParser):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, formatter_class=_Help, allow_abbrev=False, **kwargs)
+
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message.rstrip('.')}. See {self.prog} --help.")
 
@@ -167,7 +177,6 @@ def training_parser(prog: str = "knowledge-bert train") -> Parser:
         prog=prog,
         usage=f"{prog} [RECIPE] [--flags]",
         description=f"RECIPE is a YAML file of flags, or one of: {', '.join(recipe_names())}. Flags override it.",
-        allow_abbrev=False,
     )
     parser.set_defaults(**_TRAINING_DEFAULTS)
     return parser

@@ -6,9 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import EvalResult, ModelCardData
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from ..knowledge.cards import as_text, markdown_table, pack_facts
+from ..lexicon import Lexicon
+from ..linking import find_links
 from ..provenance import public_name
 from .arguments import Arguments
 from .coverage import describe_coverage
@@ -31,13 +33,23 @@ def _literal(name: str) -> str:
     return json.dumps(name, ensure_ascii=False).replace("`", r"\x60")
 
 
-def card_for_hub(card: str, repo_id: str) -> str:
-    """A run's card names its folder. On the Hub, its title and its snippet must name the repository."""
-    if not (snippet := _SNIPPET_NAME.search(card)):
-        return card  # its owner has rewritten it
+def card_for_hub(text: str, repo_id: str) -> str:
+    """A run's card names its folder. On the Hub, it must name the repository."""
+    if not (snippet := _SNIPPET_NAME.search(text)):
+        return text  # its owner has rewritten it
     title = as_text(ast.literal_eval(snippet[1]))
-    card = card[: snippet.start(1)] + _literal(repo_id) + card[snippet.end(1) :]
-    return card.replace(f"\n# {title}\n", f"\n# {as_text(repo_id)}\n", 1)
+    text = text[: snippet.start(1)] + _literal(repo_id) + text[snippet.end(1) :]
+    card = ModelCard(text.replace(f"\n# {title}\n", f"\n# {as_text(repo_id)}\n", 1))
+    if card.data.eval_results:
+        card.data.model_name = repo_id
+    return str(card)
+
+
+def _labels(config: Any) -> list[tuple[str, object]]:
+    if config.task_settings["task"] == "question-answering" or config.num_labels == 1:
+        return []
+    labels = [config.id2label[index] for index in range(config.num_labels)]
+    return [("Labels", ", ".join(labels[:50]) + f", and {len(labels) - 50:,} more" * (len(labels) > 50))]
 
 
 def _training_summary(arguments: Arguments, model: Any) -> str:
@@ -59,19 +71,25 @@ def _training_summary(arguments: Arguments, model: Any) -> str:
     return f"{length}, batch {global_batch_size(training)}, learning rate {rates}, seed {training.seed}"
 
 
+def _example_term(lexicon: Lexicon) -> str | None:
+    """A name that the linker finds. It comes from the graph, since the user's data may be private."""
+    names = [lexicon.name(row) for row in range(1, min(len(lexicon), 100) + 1)]
+    return next((name for name, links in zip(names, find_links(lexicon, names), strict=True) if links), None)
+
+
 def _usage(task: Task, has_pairs: bool, model: str) -> str:
-    """The card's own example text: the user's data may be private."""
-    text = '"Aspirin lowers the risk of stroke."'
-    question = '"What lowers the risk of stroke?"'
+    term = None if task.config.fusion == "none" else _example_term(task.tokenizer.lexicon)
     calls = {
-        "question-answering": f"question={question}, context={text}",
-        "text-classification": f'{{"text": {question}, "text_pair": {text}}}' if has_pairs else text,
-        "token-classification": f'{text}, aggregation_strategy="first"',
+        "question-answering": 'question="What is this about?", context=text',
+        "text-classification": '{"text": "What is this about?", "text_pair": text}' if has_pairs else "text",
+        "token-classification": 'text, aggregation_strategy="first"',
     }
     return (
         "from transformers import pipeline\n\n"
         f'pipe = pipeline("{task.name}", model={_literal(model)}, trust_remote_code=True)\n'
-        f"print(pipe({calls[task.name]}))"
+        f"text = {_literal(f'This is about {term}.' if term else 'Put your own text here.')}\n"
+        + "print(pipe.tokenizer.link(text))  # the entities that it finds\n" * bool(term)
+        + f"print(pipe({calls[task.name]}))"
     )
 
 
@@ -119,6 +137,7 @@ def model_card(
     )
     facts: list[tuple[str, object]] = [
         ("Backbone", public_name(base_model)),
+        *_labels(config),
         ("Fusion", config.fusion),
         *(pack_facts(config.pack) if config.pack and config.fusion != "none" else []),
         *(
@@ -138,7 +157,7 @@ def model_card(
         measured = markdown_table(
             ["Data", "Metric", "Value"], [(_SPLITS[split], metric, f"{value:.4g}") for split, metric, value in scores]
         )
-    ablation = "This run does not show that the graph helped. `knowledge-bert ablate` compares it with its controls."
+    ablation = "That was not measured. `knowledge-bert ablate` compares a model with its controls."
     if flags.ablation_dir:
         stored = load_json(Path(flags.ablation_dir, "ablation.json"))
         ablation = f"{results_table(stored)}\n\n{as_text(stored['summary'])}"

@@ -41,9 +41,7 @@ _READING_FLAGS = (
 
 
 def build(argv: Sequence[str]) -> None:
-    parser = Parser(
-        PackArguments, prog="knowledge-bert build", description="Turn graph files into a pack.", allow_abbrev=False
-    )
+    parser = Parser(PackArguments, prog="knowledge-bert build", description="Turn graph files into a pack.")
     parser.add_argument("files", nargs="+", metavar="GRAPH_FILE", help="Graph files, or a pack to cut down or rebuild.")
     parser.add_argument("--backbone", required=True, help="The model that the pack is for.")
     parser.add_argument("--output_dir", required=True, type=Path)
@@ -112,7 +110,7 @@ def predict(flags: Namespace) -> None:
             notes = task.notes.copy()
             prediction["explanation"] = explain(task, forward, example, prediction, flags.batch_size)
             task.notes = notes
-        print(json.dumps(prediction, ensure_ascii=False))
+        print(json.dumps({"id": example.id, "text": example.text, **prediction}, ensure_ascii=False))
     report_notes(task, "given")
 
 

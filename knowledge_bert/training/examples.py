@@ -1,11 +1,12 @@
 """One example of any task, and the places that examples come from."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..knowledge.tables import Row, Table, column_key, numbered, table_of_records
+from ..knowledge.tables import Row, Table, column_key, numbered, read_lines, suffix_of, table_of_records
 
 
 @dataclass
@@ -44,6 +45,17 @@ class Source(NamedTuple):
     def known_columns(self, *usual: Iterable[str]) -> list[str]:
         named = [value for key, value in self.settings.items() if key.endswith("_column")]
         return [*named, "id", "mentions", *(name for names in usual for name in names)]
+
+    def plain_lines(self, known: Iterable[str]) -> Table | None:
+        """A .txt file to predict on is one text a line, commas and all, unless it has tabs or a header."""
+        if self.needs_labels or suffix_of(self.name) != ".txt" or "text_column" in self.settings:
+            return None
+        numbered_lines = enumerate(map(str.strip, read_lines(self.name, self.encoding)), 1)
+        rows = [(f"{self.name}, line {number}", {"text": line}) for number, line in numbered_lines if line]
+        header = {column_key(cell.strip('" ')) for _, row in rows[:1] for cell in re.split("[,;|]", row["text"])}
+        if header & set(map(column_key, known)) or any("\t" in row["text"] for _, row in rows):
+            return None
+        return table_of_records(self.name, iter(rows))
 
     def dataset_table(self) -> Table:
         """The split's rows, with class numbers turned back into names."""

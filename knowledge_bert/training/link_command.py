@@ -5,14 +5,16 @@ import logging
 import re
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 
-from ..knowledge.tables import STANDARD_INPUT, read_lines
+from ..knowledge.tables import STANDARD_INPUT, TABLE_SUFFIXES, read_lines, read_table, suffix_of
 from ..lexicon import LEXICON_FILE, Lexicon
 from ..linking import Mention, describe_links, find_links
-from ..provenance import open_pack
+from ..provenance import open_pack, pack_file
 from .coverage import Coverage, describe_coverage
+from .examples import Source, text_in
 
 logger = logging.getLogger(__name__)
 
@@ -31,12 +33,28 @@ def _highlighted(text: str, mentions: list[Mention]) -> str:
     return "".join(pieces) + _printable(text[position:])
 
 
+def _open_lexicon(name: str) -> Lexicon:
+    with suppress(FileNotFoundError):
+        return Lexicon.open(pack_file(name, LEXICON_FILE))  # a checkpoint
+    return open_pack(name).lexicon
+
+
+def _texts(flags: Namespace) -> Iterator[str]:
+    if flags.text_column:
+        source = Source(flags.file, {"text_column": flags.text_column})
+        table = read_table(flags.file, source.known_columns(), None, flags.encoding)
+        column = source.column(table, "text_column", (), required=True)
+        return (text_in(row, column, place) for place, row in table.rows)
+    if suffix_of(flags.file) in set(TABLE_SUFFIXES) - {".txt"}:
+        logger.warning("%s is read as one text a line. To link one of its columns, add --text_column.", flags.file)
+    return (line.rstrip("\n") for line in read_lines(flags.file, flags.encoding))
+
+
 def link(flags: Namespace) -> None:
-    in_checkpoint = Path(flags.pack, LEXICON_FILE)
-    lexicon = Lexicon.open(in_checkpoint) if in_checkpoint.exists() else open_pack(flags.pack).lexicon
-    lines, coverage = read_lines(flags.file, flags.encoding), Coverage(lexicon)
+    lexicon = _open_lexicon(flags.pack)
+    unread, coverage = _texts(flags), Coverage(lexicon)
     batch_size = 1 if flags.file == STANDARD_INPUT and sys.stdin.isatty() else 1000
-    while texts := [line.rstrip("\n") for line in islice(lines, batch_size)]:
+    while texts := list(islice(unread, batch_size)):
         for text, links in zip(texts, find_links(lexicon, texts), strict=True):
             coverage.add([(text, links)])
             mentions = describe_links(lexicon, text, links)
@@ -47,6 +65,6 @@ def link(flags: Namespace) -> None:
     summary = coverage.summary(flags.top)
     logger.info("Link coverage: %s.", describe_coverage(summary))
     if summary["most_frequent"]:
-        logger.info("The most frequent links. List the wrong ones, as words or ids, in a file for --exclude_file:")
+        logger.info("The most frequent links. List wrong ones, as words or ids, in a file for `build --exclude_file`:")
     for each in summary["most_frequent"]:
         logger.info("%8d  %s", each["count"], _printable(f"{each['text']} -> {each['entity_id']} {each['name']}"))

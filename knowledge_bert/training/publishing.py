@@ -43,13 +43,13 @@ def push_folder(folder: Path, repo_id: str, private: bool | None, token: str | N
     try:
         if is_pack:
             pack = KnowledgePack.from_pretrained(folder)
-            pack.push_to_hub(repo_id, private=private, token=token, allow_restricted=allow_restricted)
+            commit = pack.push_to_hub(repo_id, private=private, token=token, allow_restricted=allow_restricted)
         else:
             graph = (load_json(folder / "config.json").get("pack") or {}).get("graph", {})
             check_may_publish(graph, repo_id, private, token, allow_restricted)
             api = HfApi(token=token)
             full_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
-            api.create_commit(full_id, _uploads(folder, full_id), commit_message="Upload the model")
+            commit = api.create_commit(full_id, _uploads(folder, full_id), commit_message="Upload the model").commit_url
     except PermissionError:
         raise
     except Exception as error:  # the client raises its HTTP library's errors too
@@ -60,4 +60,4 @@ def push_folder(folder: Path, repo_id: str, private: bool | None, token: str | N
         raise OSError(
             f"The push failed ({reason}).{login} Everything is still in {folder}. To try again: {retry}"
         ) from error
-    logger.info("Pushed %s to %s.", folder, repo_id)
+    logger.info("Pushed %s: %s", folder, commit)

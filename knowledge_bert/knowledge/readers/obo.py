@@ -25,6 +25,7 @@ def read_obo(path: Path, options: ReadOptions) -> Fragment:
     except SyntaxError as error:
         raise ValueError(f"{path}, line {error.lineno} is not valid OBO ({error.msg}). Mend it.") from None
     scopes = {scope.upper() for scope in options.synonym_scopes}
+    other_scopes = f"synonyms that are not {' or '.join(sorted(scopes))} (see --synonym_scopes)"
     entities, triples = [], []
     skipped: Counter[str] = Counter()
     for frame in document:
@@ -35,7 +36,7 @@ def read_obo(path: Path, options: ReadOptions) -> Fragment:
             skipped["obsolete terms"] += 1
             continue
         synonyms = [clause.synonym.desc for clause in clauses["synonym"] if clause.synonym.scope in scopes]
-        skipped["synonyms of other scopes"] += len(clauses["synonym"]) - len(synonyms)
+        skipped[other_scopes] += len(clauses["synonym"]) - len(synonyms)
         name = next((clause.name.strip() for clause in clauses["name"]), term)
         definition = next((clause.definition for clause in clauses["def"]), "")
         entities.append(Entity(term, name, synonyms, definition, [str(c.namespace) for c in clauses["namespace"]]))

@@ -69,7 +69,7 @@ def _table(source: Source, first_lines: list[str]) -> Table:
     )
     if is_conll:
         return table_of_records(source.name, _conll_rows(source))
-    return read_table(source.name, known, _guess_columns, source.encoding)
+    return source.plain_lines(known) or read_table(source.name, known, _guess_columns, source.encoding)
 
 
 def _spans(value: Any, text: str, place: str) -> list[Entity]:

@@ -67,6 +67,8 @@ class TextClassification(Task):
         names = sorted(
             spellings.values(), key=lambda name: (_number(name) is None, _number(name) or 0, name.casefold())
         )
+        if merged := sorted(counts.keys() - spellings.values()):
+            logger.warning("Labels that differ only in case are one label: %s were respelled.", merged[:5])
         uses = Counter(name.casefold() for name in counts.elements())
         for example in [each for each in examples if uses[str(each.label).casefold()] == 1][:5]:
             logger.warning("%s is the only example of the label %r. Is it mistyped?", example.place, example.label)

@@ -52,7 +52,9 @@ def read_texts(source: Source) -> list[Example]:
         )
     else:
         known = source.known_columns(_TEXTS, _PAIRS, _LABELS)
-        table = read_table(source.name, known, lambda rows: _guess_columns(rows, source.needs_labels), source.encoding)
+        table = source.plain_lines(known) or read_table(
+            source.name, known, lambda rows: _guess_columns(rows, source.needs_labels), source.encoding
+        )
     text = source.column(table, "text_column", _TEXTS, required=True)
     pair = source.column(table, "text_pair_column", [name for name in _PAIRS if name != text], required=False)
     label = source.column(table, "label_column", _LABELS, required=source.needs_labels)
