@@ -1,6 +1,7 @@
 """The `knowledge-bert` command. Nothing slow is imported until a command has been chosen."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -91,6 +92,8 @@ def _positive(text: str) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     flags = argv[1:] if argv and argv[0] in _OWN_PARSERS else _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON Lines are UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     logger, handler = logging.getLogger(__package__), logging.StreamHandler(sys.stderr)
     level = logger.level
     logger.addHandler(handler)

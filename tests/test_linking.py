@@ -130,6 +130,13 @@ def test_the_link_command_reads_a_column_of_a_table(cli, pack, tmp_path):
     cli(*command, text_column="text", fails="has no column 'text'")
 
 
+def test_output_is_utf_8_whatever_the_locale(pack, tmp_path, python):
+    pack().save_pretrained(tmp_path / "pack")
+    (tmp_path / "texts.txt").write_text("发烧", encoding="utf-8")
+    code = "from knowledge_bert.cli import main\nmain(['link', 'pack', 'texts.txt'])"
+    assert python(code, env={"PYTHONIOENCODING": "cp1252"})["text"] == "发烧"
+
+
 def test_the_link_command_highlights_on_a_terminal(pack, tmp_path, python):
     pack().save_pretrained(tmp_path / "pack")
     (tmp_path / "texts.txt").write_text("a fever \x1b[2J\n")
