@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+from safetensors import SafetensorError
+
 from . import __version__
 
 # These have flags that come from dataclasses, and parse them on their own.
@@ -105,10 +107,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         return 130
-    except (ValueError, OSError, ModuleNotFoundError) as error:
+    except (ValueError, OSError, ModuleNotFoundError, SafetensorError) as error:
         if os.environ.get("KNOWLEDGE_BERT_DEBUG"):
             raise
-        print(f"knowledge-bert: error: {error}", file=sys.stderr)
+        # That library's messages name no mend.
+        mend = ". Download the model again, or check that the disk has room." * isinstance(error, SafetensorError)
+        print(f"knowledge-bert: error: {error}{mend}", file=sys.stderr)
         return 1
     finally:
         logger.removeHandler(handler)

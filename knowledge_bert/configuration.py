@@ -83,6 +83,7 @@ class KnowledgeBertConfig(PreTrainedConfig):
                 f"Vectors of width {self.knowledge_dim} cannot stand in for word embeddings of width "
                 f"{self.embedding_size}. Set vectors_in_word_space=False."
             )
+        kwargs.pop("transformers_weights", None)  # it could name a pickle as the file to load
         super().__post_init__(**{**kwargs, "auto_map": dict(_AUTO_MAP)})
 
     @property

@@ -176,6 +176,8 @@ class _ModelWithHead(KnowledgeBertPreTrainedModel):
 
     def __init__(self, config: KnowledgeBertConfig) -> None:
         super().__init__(config)
+        if hasattr(config, "custom_pipelines"):  # of the task that the checkpoint had before
+            del config.custom_pipelines
         config.text_config.id2label, config.text_config.label2id = config.id2label, config.label2id
         stock = self._stock_class.from_config(config.text_config, dtype=torch.get_default_dtype())
         own_head = self._own_head(config)

@@ -31,10 +31,12 @@ class EntityTable(nn.Module):
     """Row 0 is zeros. Frozen, it is a half-precision buffer: no gradient, no optimizer state, half the file."""
 
     weight: Tensor
+    signature: Tensor  # the `knowledge_signature` of the pack that the rows belong to; 0 if it is not known
 
     def __init__(self, config: KnowledgeBertConfig) -> None:
         super().__init__()
         shape = config.num_entities + 1, config.knowledge_dim
+        self.register_buffer("signature", torch.zeros(1, dtype=torch.long))
         if config.freeze_entity_table:
             self.register_buffer("weight", torch.empty(shape, dtype=torch.float16))
         else:
@@ -51,6 +53,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
     supports_gradient_checkpointing = True
     _supports_sdpa = True
     accepts_loss_kwargs = False  # the losses are means, so the Trainer must not scale them as sums
+    _keys_to_ignore_on_load_missing = [r"entity_table\.signature"]
     _stock_class: ClassVar[Any] = AutoModel
     untrained_modules: tuple[str, ...] = ()  # the head's modules that `from_backbone` found no weights for
 
@@ -116,6 +119,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         model.untrained_modules = tuple(f"head.{name}." for name in sorted(fresh - {stock.base_model_prefix}))
         if knowledge is not None and uses_vectors:
             model.base_model.entity_table.weight.data.copy_(torch.from_numpy(knowledge.vectors.copy()))
+            model.base_model.entity_table.signature.fill_(config.knowledge_signature)
         return model.eval()
 
     def _take_weights(self, stock: PreTrainedModel) -> None:
@@ -128,17 +132,22 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         wants_report = kwargs.pop("output_loading_info", False)
         model, report = super().from_pretrained(*args, output_loading_info=True, **{"use_safetensors": True, **kwargs})
         # transformers would fill a missing table with zeros and carry on.
-        if lost := sorted(key for key in report["missing_keys"] if "entity_table" in key or "fusion." in key):
+        fresh = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+        if lost := sorted(key for key in fresh if "entity_table" in key or "fusion." in key):
             raise ValueError(
-                f"The checkpoint has no {', '.join(lost)}. Download it again; or, if it is a plain backbone, start "
-                f"from it with {cls.__name__}.from_backbone()."
+                f"The checkpoint has no {', '.join(lost)} that fits. Download it again; or, if it is a plain "
+                f"backbone, start from it with {cls.__name__}.from_backbone()."
             )
+        table, known = model.base_model.entity_table, (0, model.config.knowledge_signature)
+        if table is not None and not table.signature.is_meta and table.signature.item() not in known:
+            raise ValueError("The weights belong to another pack or fusion than config.json. Download it again.")
         return (model, report) if wants_report else model
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, EntityTable | SilentProjection):
-            init.zeros_(module.weight)
+            for tensor in module.state_dict(keep_vars=True).values():
+                init.zeros_(tensor)
         else:
             super()._init_weights(module)
 

@@ -9,9 +9,10 @@ import torch
 from transformers.pipelines.base import ChunkPipeline
 
 from .answering import ArticleReader, ReadingOptions, best_answer, best_span, context_offsets
+from .provenance import GuardedPush
 
 
-class KnowledgeBertQuestionAnsweringPipeline(ChunkPipeline):
+class KnowledgeBertQuestionAnsweringPipeline(GuardedPush, ChunkPipeline):
     """`pipe(question=..., context=...)` gives `answer`, `score`, `start` and `end`. The context may be a whole article.
 
     It also takes lists, or dicts with those two keys. `max_seq_length`, `doc_stride`, `max_windows`,
@@ -27,6 +28,9 @@ class KnowledgeBertQuestionAnsweringPipeline(ChunkPipeline):
             contexts = context if isinstance(context, list) else [context] * len(question)
             inputs = [{"question": asked, "context": text} for asked, text in zip(question, contexts, strict=True)]
         return super().__call__({"question": question, "context": context} if inputs is None else inputs, **kwargs)
+
+    def _graph_info(self) -> dict[str, Any]:
+        return (self.model.config.pack or {}).get("graph", {})
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict, dict, dict]:
         known = [field.name for field in fields(ReadingOptions)]

@@ -96,6 +96,8 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
         config = AutoConfig.from_pretrained(backbone, trust_remote_code=False, **hub_options)
         lexicon = None if knowledge is None else resolve_pack(knowledge, backbone, config, hub_options).lexicon
         source = AutoTokenizer.from_pretrained(backbone, trust_remote_code=False, **kwargs)
+        if len(source) <= len(source.all_special_ids):  # what transformers makes of a folder without a vocabulary
+            raise ValueError(f"{backbone} has no tokenizer files. Save the backbone's tokenizer beside it.")
         return cls(
             tokenizer_object=source.backend_tokenizer,
             lexicon=lexicon,

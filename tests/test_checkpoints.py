@@ -127,7 +127,33 @@ def change_table(folder, change):
 )
 def test_a_damaged_checkpoint_gives_one_message(cli, drugs, trained, pack, tmp_path, damage, message):
     damage(shutil.copytree(trained(), tmp_path / "model"), pack())
-    assert not cli("predict", tmp_path / "model", drugs["text-classification"]["validation_file"], fails=message).out
+    flags = drugs["text-classification"]
+    assert not cli("predict", tmp_path / "model", flags["validation_file"], fails=message).out
+    goes_on = {**flags, "knowledge": None, "model_name_or_path": tmp_path / "model", "output_dir": tmp_path / "out"}
+    cli("train", **goes_on, fails="Download it again" if message == "do not fit" else message)
+
+
+def test_weights_of_another_pack_of_the_same_size_are_refused(cli, drugs, trained, tmp_path):
+    flags = drugs["text-classification"]
+    cli("train", **flags, vectors="shuffled", max_steps=1, output_dir=tmp_path)
+    shutil.copy(trained() / "model.safetensors", tmp_path)
+    cli("evaluate", tmp_path, flags["validation_file"], fails="The weights belong to another pack")
+    cut(tmp_path / "model.safetensors")
+    cli("push", tmp_path, "not a repository's name", fails="Download the model again")
+
+
+def test_a_checkpoint_without_its_head_or_a_damaged_backbone_gives_one_message(cli, drugs, trained, tmp_path):
+    flags, folder = drugs["text-classification"], shutil.copytree(trained(), tmp_path / "model")
+    weights = load_file(trained() / "model.safetensors")
+    save_file({key: each for key, each in weights.items() if "head." not in key}, folder / "model.safetensors")
+    cli("predict", folder, flags["validation_file"], fails="do not fit")
+    backbone = shutil.copytree(flags["model_name_or_path"], tmp_path / "backbone")
+    flags = {**flags, "model_name_or_path": backbone, "output_dir": tmp_path / "out"}
+    cut(backbone / "model.safetensors")
+    cli("train", **flags, fails="Download the model again")
+    for path in backbone.glob("tokenizer*"):
+        path.unlink()
+    cli("train", **flags, fails="has no tokenizer files")
 
 
 def test_nothing_is_unpickled_and_a_stored_config_grants_no_trust(cli, drugs, trained, tmp_path, monkeypatch):
@@ -153,6 +179,9 @@ def test_nothing_is_unpickled_and_a_stored_config_grants_no_trust(cli, drugs, tr
 
     torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
+    cli("predict", folder, file, fails="model.safetensors")
+    (folder / "pytorch_model.bin").rename(folder / "adapter_model.bin")
+    edit_json(folder / "config.json", transformers_weights="adapter_model.bin")
     cli("predict", folder, file, fails="model.safetensors")
 
 

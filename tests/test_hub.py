@@ -104,7 +104,12 @@ tokenizer, model = (each.from_backbone(sys.argv[1], "me/pack") for each in (Know
 pushes = [lambda each=each, name=name, private=private: each.push_to_hub(name, private=private)
           for each in (pack, tokenizer, model) for name, private in (("me/new", None), ("me/public", True))]
 pushes += [lambda each=each: each.save_pretrained("x", push_to_hub=True, repo_id="me/new") for each in (tokenizer, model)]
-refused = 0
+from knowledge_bert.pipeline import KnowledgeBertQuestionAnsweringPipeline as Pipeline
+reader = KnowledgeBertForQuestionAnswering.from_backbone(sys.argv[1], pack)
+pushes.append(lambda: Pipeline(reader, tokenizer).push_to_hub("me/new"))
+for each in tokenizer, KnowledgeBertModel.from_backbone(sys.argv[1], knowledge_dim=8):
+    each.save_pretrained("own-vectors")
+refused = main(["push", "own-vectors", "me/new"])
 for push in pushes:
     try:
         push()
@@ -116,7 +121,7 @@ for each in tokenizer, model:
     each.push_to_hub("me/allowed", allow_restricted=True)
 print(json.dumps([refused, KnowledgeBertTokenizer.from_pretrained("me/allowed").link("a fever")[0].name, len(KnowledgePack.from_pretrained("me/pack").graph)]))
 """
-    assert python(code, backbone(), env=hub.env) == [9, "fever", 2]
+    assert python(code, backbone(), env=hub.env) == [11, "fever", 2]
     assert "me/new" not in hub.repos and not hub.repos["me/public"]["files"] and hub.repos["me/pack"]["private"]
     assert {"model.safetensors", "lexicon.safetensors", "modeling.py"} <= hub.repos["me/allowed"]["files"].keys()
 

@@ -36,8 +36,10 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(cli, drugs, tmp_path, 
         == 9
     )
     cli("train", **{**flags, "seed": 1}, fails="--seed was 42 and is now 1")
-    resumed = cli("train", **flags)
+    cli("train", **flags, dataloader_drop_last=True, fails="--dataloader_drop_last was False")
+    resumed = cli("train", **flags, overwrite_output_dir=moment.startswith("checkpoint-9"))
     assert ("Resuming from" in resumed.err) != moment.startswith("checkpoint-3")
+    assert ("train_loss" in load_json(tmp_path / "out/train_results.json")) == moment.startswith("checkpoint-3")
     torch.testing.assert_close(
         *(load_file(tmp_path / name / "model.safetensors") for name in ("out", "unbroken")), atol=0, rtol=0
     )

@@ -66,6 +66,8 @@ def edit_knowledge(
         "entities": len(graph),
         "graph": graph.info,
     }
+    if table is not None:
+        table.signature.fill_(model.config.knowledge_signature)
     logger.info("Added %s entities; the facts of %s changed.", len(graph) - len(lexicon), len(changed))
 
 

@@ -237,5 +237,9 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
         if (value := getattr(namespace, name)) is not None and value < 1:
             raise ValueError(f"--{name} {value} leaves nothing. Give 1 or more.")
     model, data, pack, training = parser.parse_args_into_dataclasses(argv, look_for_args_file=False)
+    if training.hub_revision:
+        raise ValueError("--hub_revision is not supported: a push goes to the main branch. Use another --hub_model_id.")
+    if (training.resume_from_checkpoint or "").lower() == "false":
+        training.resume_from_checkpoint = None
     training.do_train &= training.num_train_epochs > 0 or training.max_steps > 0
     return Arguments(model, data, pack, training, argv)

@@ -39,7 +39,7 @@ def card_for_hub(text: str, repo_id: str) -> str:
         return text  # its owner has rewritten it
     title = as_text(ast.literal_eval(snippet[1]))
     text = text[: snippet.start(1)] + _literal(repo_id) + text[snippet.end(1) :]
-    card = ModelCard(text.replace(f"\n# {title}\n", f"\n# {as_text(repo_id)}\n", 1))
+    card: Any = ModelCard(text.replace(f"\n# {title}\n", f"\n# {as_text(repo_id)}\n", 1))
     if card.data.eval_results:
         card.data.model_name = repo_id
     return str(card)

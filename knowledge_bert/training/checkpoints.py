@@ -1,6 +1,5 @@
 """Open a saved checkpoint, in PyTorch or ONNX, to evaluate, predict, edit or export."""
 
-import json
 import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from huggingface_hub import snapshot_download
-from safetensors import SafetensorError
 from transformers.utils import SAFE_WEIGHTS_NAME, has_file
 
-from ..auto import KnowledgeBertConfig, KnowledgeBertTokenizer
+from ..auto import KnowledgeBertConfig
 from ..knowledge.extras import require_extra
-from .models import load_config
+from .models import load_config, load_model, load_tokenizer
 from .tasks import TASKS, Task
 from .tasks.base import Forward
 from .trainer import torch_forward
@@ -38,23 +36,10 @@ class Checkpoint(NamedTuple):
                 "`knowledge-bert train` with --do_train false --fusion none."
             )
         config.task_settings = {**(config.task_settings or {}), **settings}
-        try:
-            tokenizer = KnowledgeBertTokenizer.from_pretrained(name)
-        except json.JSONDecodeError as error:
-            raise ValueError(f"A tokenizer file in {name} is damaged ({error}). Download it again.") from error
-        if tokenizer._signature != config.knowledge_signature:
-            raise ValueError(
-                f"The tokenizer and the model in {name} come from different packs or fusions. Download it again."
-            )
-        return cls(name, tasks[0](tokenizer, config))
+        return cls(name, tasks[0](load_tokenizer(name, config), config))
 
     def load_model(self, **options: Any) -> Any:
-        try:
-            return self.task.model_class.from_pretrained(self.name, **options)
-        except (SafetensorError, RuntimeError) as error:
-            raise ValueError(
-                f"The weights in {self.name} are cut short or do not fit its config.json. Download it again."
-            ) from error
+        return load_model(self.task.model_class, self.name, **options)
 
     def load_forward(self) -> Forward:
         # An export that lies beside PyTorch's weights may be of an earlier model.

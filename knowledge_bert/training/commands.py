@@ -24,7 +24,7 @@ from .examples import Example, Source
 from .exporting import export_onnx
 from .mentions import attach_mentions
 from .models import load_config
-from .output import refuse_if_taken
+from .output import clear_results, refuse_if_taken
 from .packs import check_pack_inputs, make_pack
 from .publishing import push_folder
 from .reports import results_table
@@ -141,6 +141,7 @@ def edit(flags: Namespace) -> None:
     )
     model.save_pretrained(flags.output_dir)
     tokenizer.save_pretrained(flags.output_dir)
+    clear_results(flags.output_dir, weights=False)  # they were measured on another model
 
 
 def export(flags: Namespace) -> None:

@@ -1,8 +1,10 @@
 """Make the tokenizer and the model that a run's flags ask for."""
 
+import json
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
 from torch import nn
 from transformers import AutoConfig
 
@@ -29,12 +31,49 @@ def load_config(name: str) -> Any:
         ) from error
 
 
+def load_tokenizer(name: str, config: KnowledgeBertConfig, **layout: Any) -> Any:
+    try:
+        tokenizer = KnowledgeBertTokenizer.from_pretrained(name, **layout)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"A tokenizer file in {name} is damaged ({error}). Download it again.") from error
+    if tokenizer._signature != config.knowledge_signature:
+        raise ValueError(
+            f"The tokenizer and the model in {name} come from different packs or fusions. Download it again."
+        )
+    return tokenizer
+
+
+def load_model(model_class: Any, name: str, new_head: bool = False, **options: Any) -> Any:
+    """Refuses a checkpoint that lacks weights, except, with `new_head`, those of a head for other labels."""
+    damaged = ValueError(f"The weights in {name} are cut short or do not fit its config.json. Download it again.")
+    try:
+        model, report = model_class.from_pretrained(
+            name, output_loading_info=True, ignore_mismatched_sizes=new_head, **options
+        )
+    except (SafetensorError, RuntimeError) as error:
+        raise damaged from error
+    fresh = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+    if not all(new_head and key.startswith(("head.", "model.backbone.pooler.")) for key in fresh):
+        raise damaged
+    model.untrained_modules = tuple({f"head.{key.split('.')[1]}." for key in fresh if key.startswith("head.")})
+    return model
+
+
+def _inherited_settings(start: KnowledgeBertConfig, task: str) -> dict[str, Any]:
+    """How the checkpoint read its data, less what only says that its data had nothing special."""
+    settings = start.task_settings or {}
+    usual = {"problem_type": "single_label_classification", "allow_no_answer": False}
+    if settings.get("task") != task:
+        return {}
+    return {key: value for key, value in settings.items() if usual.get(key) != value}
+
+
 def make_model(arguments: Arguments, start: Any, pack: KnowledgePack | None, splits: Splits) -> tuple[Any, Any]:
     """`start` is the configuration of the checkpoint to start from."""
     flags, task = arguments.model, TASKS[arguments.data.task or ""]
     name, layout = flags.model_name_or_path or "", pick(flags, LayoutOptions)
     goes_on = isinstance(start, KnowledgeBertConfig)
-    settings = {**((start.task_settings or {}) if goes_on else {}), **task_settings(arguments.data)}
+    settings = {**(_inherited_settings(start, task.name) if goes_on else {}), **task_settings(arguments.data)}
     has_head = any(
         task.model_class.__name__.removeprefix("KnowledgeBert") in each for each in start.architectures or ()
     )
@@ -52,9 +91,7 @@ def make_model(arguments: Arguments, start: Any, pack: KnowledgePack | None, spl
         )
     if "id2label" in options:
         options["label2id"] = {label: index for index, label in options["id2label"].items()}
-    resized = len(options.get("id2label", start.id2label)) != start.num_labels or "num_labels" in options
-    model = task.model_class.from_pretrained(name, ignore_mismatched_sizes=resized, **options)
-    return KnowledgeBertTokenizer.from_pretrained(name, **layout), model
+    return load_tokenizer(name, start, **layout), load_model(task.model_class, name, new_head=True, **options)
 
 
 def prepare_for_training(model: Any, arguments: Arguments) -> tuple[Any, dict[Any, float]]:

@@ -11,19 +11,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..knowledge.tables import check_exists
 from ..provenance import PACK_FILE
 from .arguments import PATH_FLAGS, Arguments
 
 UNFINISHED = "unfinished_run.json"
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
-_WRITTEN_BY_RUNS = re.compile(
-    r"checkpoint-\d+|fold-\d+|epochs|pack|adapter|model.*\.safetensors.*|lexicon\.safetensors"
-    r"|(eval|test|train|fold)_(results|predictions)\.jsonl?|run_report\.json"
-)
+_RESUMED_FROM = re.compile(r"checkpoint-\d+|fold-\d+|epochs|pack")
+_RESULTS = re.compile(r"adapter|(eval|test|train|fold)_(results|predictions)\.jsonl?|run_report\.json")
+_WEIGHTS = re.compile(r"model.*\.safetensors.*|lexicon\.safetensors")
 # These change how a run is shown, stored or hosted, and not what it computes.
 _INCIDENTAL = re.compile(
     r"output_dir|overwrite_output_dir|resume_from_checkpoint|local_rank|run_name|disable_tqdm|report_to|push_to_hub"
-    r"|allow_restricted|show_predictions|ablation_dir|definition_cache|(hub|log|logging|save|dataloader)_.*"
+    r"|allow_restricted|show_predictions|ablation_dir|definition_cache|(hub|log|logging|save)_.*"
+    r"|dataloader_(?!drop_last).*"
 )
 
 
@@ -93,12 +94,15 @@ def check_folder(folder: Path, settings: dict[str, Any], arguments: Arguments) -
     """Refuse a folder that holds anything but this same run, unfinished. Returns whether to clear it first."""
     flags = arguments.model
     if arguments.training.resume_from_checkpoint:
+        point = resume_point(folder, arguments)
+        if point and Path(point).resolve().parent == folder.resolve():
+            return False
+    is_unfinished = (folder / UNFINISHED).exists()
+    if is_unfinished and not (changed := differences(load_json(folder / UNFINISHED), settings)):
         return False
     if not flags.overwrite_output_dir:
-        if not (folder / UNFINISHED).exists():
+        if not is_unfinished:
             refuse_if_taken(folder, False, lambda path: path.suffix == ".partial")
-            return False
-        if not (changed := differences(load_json(folder / UNFINISHED), settings)):
             return False
         # A run that failed before it saved anything has nothing to lose.
         if checkpoints(folder) or any(folder.glob("**/*_results.json")) or any(folder.glob("*/checkpoint-*")):
@@ -113,11 +117,20 @@ def check_folder(folder: Path, settings: dict[str, Any], arguments: Arguments) -
 
 
 def begin_run(folder: Path, settings: dict[str, Any], afresh: bool) -> None:
-    """Mark the folder as this run's. Starting afresh removes only what runs write."""
+    """Mark the folder as this run's. An earlier model and its results stay until the new run is sure to start."""
     folder.mkdir(parents=True, exist_ok=True)
     if afresh:
-        remove(path for path in folder.iterdir() if _WRITTEN_BY_RUNS.fullmatch(path.name))
+        remove(path for path in folder.iterdir() if _RESUMED_FROM.fullmatch(path.name))
     write_json(folder / UNFINISHED, settings)
+
+
+def clear_results(folder: Path, weights: bool = True) -> None:
+    """Remove what a run wrote about a model that is being replaced, and nothing of the user's."""
+    if (folder / "run_report.json").exists():
+        (folder / "README.md").unlink(missing_ok=True)
+    remove(
+        each for each in folder.iterdir() if _RESULTS.fullmatch(each.name) or weights and _WEIGHTS.fullmatch(each.name)
+    )
 
 
 def remove(paths: Iterable[Path]) -> None:
@@ -135,7 +148,15 @@ def checkpoints(folder: Path) -> list[Path]:
     return [path for _, path in sorted(found, reverse=True)]
 
 
-def last_whole_checkpoint(folder: Path, ranks: int) -> str | None:
+def resume_point(folder: Path, arguments: Arguments) -> str | None:
+    named = arguments.training.resume_from_checkpoint
+    if named and named.lower() not in ("true", "last"):
+        check_exists(Path(named, "trainer_state.json"))
+        return named
+    return _last_whole_checkpoint(folder, arguments.training.world_size) if folder.is_dir() else None
+
+
+def _last_whole_checkpoint(folder: Path, ranks: int) -> str | None:
     """The Trainer writes its state after the weights and the optimizer, and each rank writes its own random state."""
     for path in checkpoints(folder):
         try:

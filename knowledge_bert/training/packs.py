@@ -56,6 +56,7 @@ def check_pack_inputs(names: Sequence[str], arguments: PackArguments) -> None:
         *arguments.corpus,
         arguments.exclude_file,
         arguments.graph_embedding_ids,
+        suffix_of(arguments.graph_embeddings or "") and arguments.graph_embeddings,
     ):
         if path:
             check_exists(path)

@@ -5,9 +5,11 @@ import shlex
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
+from safetensors import safe_open
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from ..knowledge.pack import KnowledgePack
+from ..lexicon import LEXICON_FILE, Lexicon
 from ..provenance import PACK_FILE, check_may_publish
 from .cards import card_for_hub
 from .output import UNFINISHED, load_json
@@ -40,13 +42,19 @@ def push_folder(folder: Path, repo_id: str, private: bool | None, token: str | N
         )
     if (folder / UNFINISHED).exists():
         raise ValueError(f"The run in {folder} has not finished. Repeat its command to resume it, and push then.")
+    # Opening these shows whether they are whole.
+    for path in folder.glob("model*.safetensors"):
+        safe_open(path, framework="numpy")
+    graphs = [] if is_pack else [(load_json(folder / "config.json").get("pack") or {}).get("graph", {})]
+    if (folder / LEXICON_FILE).exists():
+        graphs.append(Lexicon.open(folder / LEXICON_FILE).description["graph"])
     try:
         if is_pack:
             pack = KnowledgePack.from_pretrained(folder)
             commit = pack.push_to_hub(repo_id, private=private, token=token, allow_restricted=allow_restricted)
         else:
-            graph = (load_json(folder / "config.json").get("pack") or {}).get("graph", {})
-            check_may_publish(graph, repo_id, private, token, allow_restricted)
+            for graph in graphs:
+                check_may_publish(graph, repo_id, private, token, allow_restricted)
             api = HfApi(token=token)
             full_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
             commit = api.create_commit(full_id, _uploads(folder, full_id), commit_message="Upload the model").commit_url

@@ -63,6 +63,8 @@ def check_inputs(arguments: Arguments) -> tuple[Splits, Any]:
     start = load_config(flags.model_name_or_path or "")
     if not flags.knowledge and flags.fusion != "none" and not isinstance(start, KnowledgeBertConfig):
         raise ValueError("--knowledge is missing. Give a pack or graph files, or train without any: --fusion none.")
+    if arguments.pack.restricted and isinstance(start, KnowledgeBertConfig):
+        raise ValueError("--restricted marks graph files, and a checkpoint's knowledge stays as it is. Remove it.")
     if is_pack(flags.knowledge) and not isinstance(start, KnowledgeBertConfig):
         resolve_pack(flags.knowledge[0], flags.model_name_or_path or "", start, {})
     return splits, start
@@ -121,7 +123,9 @@ def _make_trainer(arguments: Arguments, task: Task, model: Any, splits: Splits) 
     model, own_rates = prepare_for_training(model, arguments)
     padding = {"padding": "max_length", "max_length": task.max_length} if arguments.data.pad_to_max_length else {}
     if training.metric_for_best_model == "loss":  # whole examples have scores, and no loss
-        training.metric_for_best_model, training.greater_is_better = task.main_metric, task.main_metric != "mse"
+        training.metric_for_best_model = task.main_metric
+    if training.metric_for_best_model and not arguments.gives("greater_is_better"):
+        training.greater_is_better = not training.metric_for_best_model.endswith("mse")
     training.remove_unused_columns = False
     training.dataloader_pin_memory &= torch.accelerator.is_available()
     task.tokenizer.padding_side = "right"  # answer positions count from the left
@@ -135,16 +139,6 @@ def _make_trainer(arguments: Arguments, task: Task, model: Any, splits: Splits) 
         task=task,
         own_rates=own_rates,
     )
-
-
-def _resume_point(arguments: Arguments, folder: Path) -> str | None:
-    named = arguments.training.resume_from_checkpoint
-    if named and named.lower() not in ("true", "last"):
-        check_exists(Path(named, "trainer_state.json"))
-        return named
-    if found := output.last_whole_checkpoint(folder, arguments.training.world_size):
-        logger.info("Resuming from %s.", found)
-    return found
 
 
 def run(arguments: Arguments, keep_model: bool = True) -> dict[str, float]:
@@ -174,7 +168,13 @@ def run(arguments: Arguments, keep_model: bool = True) -> dict[str, float]:
         notes = {"train": report_notes(task, "train")}
         if arguments.data.select_epoch:
             trainer.add_callback(_ScoreEachEpoch(trainer, splits, folder))
-        trained = trainer.train(_resume_point(arguments, folder)).metrics if training.do_train else {}
+        if training.should_save:
+            output.clear_results(folder)
+        if resumed := output.resume_point(folder, arguments):
+            logger.info("Resuming from %s.", resumed)
+        trained = trainer.train(resumed).metrics if training.do_train else {}
+        if resumed:
+            trained.pop("train_loss", None)  # the Trainer divides the loss since the resume by all of the steps
         results, scoring_notes = _score(trainer, splits, folder)
     if not training.should_save:
         return results

@@ -103,6 +103,8 @@ class TaskTrainer(Trainer):
     ) -> dict[str, float]:
         examples, start = self.eval_dataset if eval_dataset is None else eval_dataset, time.monotonic()
         scores = {**self.task.metrics(self.predict_examples(examples), examples), "runtime": time.monotonic() - start}
+        if (best := self.args.metric_for_best_model) and best.removeprefix("eval_") not in scores:
+            raise ValueError(f"--metric_for_best_model {best} is not measured. Choose from: {', '.join(scores)}.")
         metrics = {f"{metric_key_prefix}_{name}": value for name, value in scores.items()}
         self.log(metrics)
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)

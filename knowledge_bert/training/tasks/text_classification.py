@@ -41,6 +41,7 @@ class TextClassification(Task):
         self.kind = config.problem_type or (REGRESSION if config.num_labels == 1 else SINGLE)
         self.labels = [config.id2label[index] for index in range(config.num_labels)]
         self._spellings = {label.casefold(): label for label in self.labels}
+        self._reported_labels: set[str] = set()
         self.points = 1 if self.kind == REGRESSION else 100
 
     @classmethod
@@ -140,8 +141,12 @@ class TextClassification(Task):
     def metrics(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
         wanted = [self._wanted(example) for example in examples]
         if self.kind != REGRESSION:
-            for name in (name for label in wanted for name in _listed(label) if name not in self.labels):
-                self.notes[f"examples with the label {name!r}, which the model does not have"] += 1
+            unknown = [name for label in wanted for name in _listed(label) if name not in self.labels]
+            # Notes go into the card, so they quote nothing: a stray label may be someone's text.
+            self.notes["labels that the model does not have"] += len(unknown)
+            if new := sorted(set(unknown) - self._reported_labels):
+                logger.warning("The data has labels that the model does not have, such as %s.", new[:5])
+                self._reported_labels.update(new)
         metric = {SINGLE: Classes, MULTIPLE: Sets, REGRESSION: Numbers}[self.kind]()
         return metric.compute(predictions=[prediction["label"] for prediction in predictions], references=wanted)
 

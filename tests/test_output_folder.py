@@ -1,0 +1,77 @@
+"""What a run leaves in its folder, and what it may do to an earlier model."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from tiny import write_rows
+
+from knowledge_bert.training.output import load_json, load_lines
+
+CLASSES, QUESTIONS = "text-classification", "question-answering"
+
+
+@pytest.fixture
+def earlier(trained, tmp_path):
+    return shutil.copytree(trained(), tmp_path / "earlier")
+
+
+def contents(folder):
+    return {name: (folder / name).read_bytes() for name in ("model.safetensors", "eval_results.json", "README.md")}
+
+
+@pytest.mark.parametrize(
+    "value, message", [("true", "already holds files"), ("false", "already holds files"), ("typo", "does not exist")]
+)
+def test_asking_to_resume_is_no_leave_to_overwrite(cli, drugs, trained, earlier, value, message):
+    cli("train", **drugs[CLASSES], resume_from_checkpoint=value, output_dir=earlier, fails=message)
+    assert contents(earlier) == contents(trained()) and not (earlier / "unfinished_run.json").exists()
+
+
+def test_a_bad_graph_does_not_cost_the_model_that_was_to_be_replaced(cli, drugs, trained, earlier, tmp_path):
+    (tmp_path / "bad.obo").write_text("garbage")
+    flags = {**drugs[CLASSES], "output_dir": earlier, "overwrite_output_dir": True}
+    cli("train", **{**flags, "knowledge": tmp_path / "bad.obo"}, fails="not valid OBO")
+    assert contents(earlier) == contents(trained())
+    cli("train", **{**flags, "validation_file": None}, max_steps=1)
+    assert not (earlier / "eval_results.json").exists()
+
+
+def test_an_edited_model_does_not_inherit_a_card_or_results(cli, earlier, tmp_path):
+    (tmp_path / "new.spo").write_text("newdrug\tis_a\tcalming\n")
+    cli("edit", earlier, "--overwrite_output_dir", add=tmp_path / "new.spo", output_dir=earlier)
+    assert not (earlier / "README.md").exists() and not (earlier / "eval_results.json").exists()
+    assert cli("link", earlier, tmp_path / "new.spo").rows[0]["mentions"][0]["name"] == "newdrug"
+
+
+@pytest.mark.parametrize("start", [CLASSES, QUESTIONS])
+def test_going_on_with_numbers_is_regression_and_keeps_the_lowest_error(cli, drugs, trained, tmp_path, start):
+    rows = [{**row, "label": 0.01 + i / 64} for i, row in enumerate(load_lines(Path(drugs[CLASSES]["train_file"])))]
+    file, folder = write_rows(tmp_path / "numbers.jsonl", rows), tmp_path / "out"
+    flags = {"knowledge": None, "model_name_or_path": trained(start), "train_file": file, "validation_file": file}
+    best = {"eval_strategy": "epoch", "save_strategy": "epoch", "metric_for_best_model": "mse", "num_train_epochs": 3}
+    (results,) = cli("train", **drugs[CLASSES] | flags | best, load_best_model_at_end=True, output_dir=folder).rows
+    config = load_json(folder / "config.json")
+    assert config["problem_type"] == "regression" and "custom_pipelines" not in config
+    history = max((load_json(path)["log_history"] for path in folder.glob("*/trainer_state.json")), key=len)
+    assert results["eval_mse"] == pytest.approx(min(each["eval_mse"] for each in history if "eval_mse" in each))
+    assert "the new head" in (folder / "README.md").read_text()
+
+
+@pytest.mark.parametrize("flag, value", [("hub_revision", "trial"), ("restricted", True)])
+def test_a_flag_that_would_do_nothing_about_a_push_is_refused(cli, drugs, trained, tmp_path, flag, value):
+    flags = {**drugs[CLASSES], "knowledge": None, "model_name_or_path": trained(), flag: value}
+    cli("train", **flags, output_dir=tmp_path / "out", fails=f"--{flag}")
+
+
+def test_a_stray_label_is_reported_but_stays_out_of_the_card(cli, drugs, tmp_path):
+    file = write_rows(tmp_path / "dev.jsonl", [{"text": "We gave it", "label": "Jane Doe"}])
+    done = cli("train", **{**drugs[CLASSES], "validation_file": file}, max_steps=1, output_dir=tmp_path / "out")
+    card = (tmp_path / "out/README.md").read_text()
+    assert done.err.count("Jane Doe") == 1 and "Jane" not in card and "1 labels that the model does not have" in card
+
+
+def test_an_unknown_metric_or_embedding_file_is_one_message(cli, drugs, tmp_path):
+    flags = {**drugs[CLASSES], "output_dir": tmp_path, "eval_strategy": "epoch"}
+    cli("train", **flags, graph_embeddings="absent.csv", fails="absent.csv does not exist")
+    cli("train", **flags, metric_for_best_model="bleu", fails="Choose from: accuracy, f1")
