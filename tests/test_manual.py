@@ -82,6 +82,7 @@ def test_links_lead_somewhere_and_flags_exist(page):
         "--model",
         "--file",
         "--samples",
+        "--rounds",
         "--JSONf",
         "--device",
         "--flags",
