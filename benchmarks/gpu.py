@@ -22,7 +22,7 @@ def make_model(fusion: str, layers: int) -> Any:
     config = KnowledgeBertConfig(text_config=BertConfig(num_hidden_layers=layers), fusion=fusion, num_entities=ENTITIES)
     model = KnowledgeBertForSequenceClassification(config)
     for name, weight in model.state_dict().items():
-        if "fusion" in name or "entity_table" in name:
+        if "fusion" in name or "entity_table.weight" in name:
             weight.normal_(std=0.02)
     return model
 

@@ -67,7 +67,7 @@ def _onnx_forward(path: Path) -> Forward:
         return outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
 
     def forward(batch: Any) -> np.ndarray:
-        # A thread for each small part is faster than sharing each operator, and more exact: int8 scales a part's
+        # A thread for each small part is as fast as sharing each operator, and more exact: int8 scales a part's
         # activations by their largest value.
         rows, length = batch["input_ids"].shape
         parts = min(rows, threads * math.ceil(rows * length / (threads * _TOKENS_A_PART)))

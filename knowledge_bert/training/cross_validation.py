@@ -64,7 +64,8 @@ def cross_validate(arguments: Arguments) -> dict[str, Any]:
     if not training.should_save:
         return {}
 
-    output.clear_results(folder)
+    if arguments.model.overwrite_output_dir:
+        output.clear_results(folder)
     epoch = best_epoch(list(folds.values())) if data.select_epoch and training.do_train else None
     scored = {fold: place / "epochs" / str(epoch) if epoch else place for fold, place in folds.items()}
     results = {fold: results_in(place) for fold, place in scored.items()}

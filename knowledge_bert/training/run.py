@@ -168,7 +168,7 @@ def run(arguments: Arguments, keep_model: bool = True) -> dict[str, float]:
         notes = {"train": report_notes(task, "train")}
         if arguments.data.select_epoch:
             trainer.add_callback(_ScoreEachEpoch(trainer, splits, folder))
-        if training.should_save:
+        if training.should_save and flags.overwrite_output_dir:
             output.clear_results(folder)
         if resumed := output.resume_point(folder, arguments):
             logger.info("Resuming from %s.", resumed)
