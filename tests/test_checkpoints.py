@@ -115,6 +115,7 @@ def change_table(folder, change):
         (lambda folder, pack: cut(folder / "tokenizer.json"), "damaged"),
         (lambda folder, pack: cut(folder / "config.json"), "cannot be opened"),
         (lambda folder, pack: (folder / "lexicon.safetensors").unlink(), "has no lexicon.safetensors"),
+        (lambda folder, pack: (folder / "tokenizer.json").unlink(), "has no tokenizer.json"),
         (lambda folder, pack: pack.lexicon.save(folder / "lexicon.safetensors"), "another pack"),
         (lambda folder, pack: change_table(folder, lambda table: table[:-1].clone()), "do not fit"),
         (lambda folder, pack: change_table(folder, lambda table: None), "has no model.entity_table.weight"),

@@ -7,6 +7,7 @@ from typing import Any
 from safetensors import SafetensorError
 from torch import nn
 from transformers import AutoConfig
+from transformers.utils import has_file
 
 from ..auto import KnowledgeBertConfig, KnowledgeBertTokenizer
 from ..fusion import LayoutOptions
@@ -32,6 +33,8 @@ def load_config(name: str) -> Any:
 
 
 def load_tokenizer(name: str, config: KnowledgeBertConfig, **layout: Any) -> Any:
+    if not has_file(name, "tokenizer.json"):
+        raise FileNotFoundError(f"{name} has no tokenizer.json. Download it again, or save the tokenizer beside it.")
     try:
         tokenizer = KnowledgeBertTokenizer.from_pretrained(name, **layout)
     except json.JSONDecodeError as error:
