@@ -27,6 +27,11 @@ def require(condition: Tensor, message: str) -> None:
         raise ValueError(str(error)) from None
 
 
+def unloaded_keys(report: dict[str, Any]) -> list[str]:
+    """The weights that a loading report lists as missing, or as of another shape."""
+    return [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+
+
 class EntityTable(nn.Module):
     """Row 0 is zeros. Frozen, it is a half-precision buffer: no gradient, no optimizer state, half the file."""
 
@@ -113,7 +118,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         )
         model = cls._from_config(config, dtype=stock.dtype)
         model._take_weights(stock)
-        fresh = {key.split(".")[0] for key in (*missing, *(key for key, *_ in report["mismatched_keys"]))}
+        fresh = {key.split(".")[0] for key in unloaded_keys(report)}
         if config.pooling == "mean":
             fresh.add("classifier")
         model.untrained_modules = tuple(f"head.{name}." for name in sorted(fresh - {stock.base_model_prefix}))
@@ -132,8 +137,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         wants_report = kwargs.pop("output_loading_info", False)
         model, report = super().from_pretrained(*args, output_loading_info=True, **{"use_safetensors": True, **kwargs})
         # transformers would fill a missing table with zeros and carry on.
-        fresh = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
-        if lost := sorted(key for key in fresh if "entity_table" in key or "fusion." in key):
+        if lost := sorted(key for key in unloaded_keys(report) if "entity_table" in key or "fusion." in key):
             raise ValueError(
                 f"The checkpoint has no {', '.join(lost)} that fits. Download it again; or, if it is a plain "
                 f"backbone, start from it with {cls.__name__}.from_backbone()."

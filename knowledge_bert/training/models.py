@@ -13,6 +13,7 @@ from ..auto import KnowledgeBertConfig, KnowledgeBertTokenizer
 from ..fusion import LayoutOptions
 from ..knowledge.extras import require_extra
 from ..knowledge.pack import KnowledgePack
+from ..modeling_base import unloaded_keys
 from .arguments import Arguments, pick
 from .splits import Splits, task_settings
 from .tasks import TASKS
@@ -55,7 +56,7 @@ def load_model(model_class: Any, name: str, new_head: bool = False, **options: A
         )
     except (SafetensorError, RuntimeError) as error:
         raise damaged from error
-    fresh = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+    fresh = unloaded_keys(report)
     if not all(new_head and key.startswith(("head.", "model.backbone.pooler.")) for key in fresh):
         raise damaged
     model.untrained_modules = tuple({f"head.{key.split('.')[1]}." for key in fresh if key.startswith("head.")})
