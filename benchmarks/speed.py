@@ -17,13 +17,12 @@ import torch
 from common import MINILM, bc5cdr, data, mesh, race, report
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from knowledge_bert import KnowledgeBertForSequenceClassification, KnowledgeBertTokenizer, KnowledgePack
-from knowledge_bert.training.arguments import as_flags, parse_arguments
-from knowledge_bert.training.checkpoints import Checkpoint
-from knowledge_bert.training.examples import Example, Source
-from knowledge_bert.training.exporting import export_onnx
-from knowledge_bert.training.run import run
-from knowledge_bert.training.splits import read_examples
+from knowledge_bert import KnowledgeBertForSequenceClassification, KnowledgeBertTokenizer, KnowledgePack, train
+from knowledge_bert.data.examples import Example
+from knowledge_bert.data.sources import Source
+from knowledge_bert.data.splits import read_examples
+from knowledge_bert.inference.checkpoints import Checkpoint
+from knowledge_bert.inference.exporting import export_onnx
 
 
 def tokenizer(flags: argparse.Namespace) -> dict:
@@ -93,7 +92,7 @@ def padding(flags: argparse.Namespace) -> dict:
     for name, steps in ("default", flags.steps), ("padded", max(flags.steps // 10, 1)):
         with tempfile.TemporaryDirectory() as folder:
             own = {"pad_to_max_length": name == "padded", "max_steps": steps, "output_dir": folder}
-            run(parse_arguments(as_flags(settings | own)), keep_model=False)
+            train(**settings, **own)
             trained = json.loads(Path(folder, "train_results.json").read_text())
         results[name] = {
             "seconds_per_step": trained["train_runtime"] / steps,
@@ -103,7 +102,7 @@ def padding(flags: argparse.Namespace) -> dict:
 
 
 def sample(checkpoint: Checkpoint, flags: argparse.Namespace) -> list[Example]:
-    examples = read_examples(checkpoint.task.name, Source(flags.file, checkpoint.task.settings))
+    examples = read_examples(checkpoint.task.read, Source(flags.file, checkpoint.task.settings))
     return random.Random(0).sample(examples, min(flags.samples or len(examples), len(examples)))
 
 

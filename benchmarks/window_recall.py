@@ -4,13 +4,14 @@ from common import data, mesh, report
 
 from knowledge_bert import KnowledgeBertTokenizer, KnowledgePack
 from knowledge_bert.answering import ArticleReader, ReadingOptions
-from knowledge_bert.training.examples import Source
-from knowledge_bert.training.splits import read_examples
+from knowledge_bert.data.questions import read_questions
+from knowledge_bert.data.sources import Source
+from knowledge_bert.data.splits import read_examples
 
 BACKBONE = "distilbert/distilbert-base-cased-distilled-squad"
 
 if __name__ == "__main__":
-    examples = read_examples("question-answering", Source(data("covid_qa/200423_covidQA.json"), {}))
+    examples = read_examples(read_questions, Source(data("covid_qa/200423_covidQA.json"), {}))
     pack, results = KnowledgePack.build(mesh(), BACKBONE, dim=8), {}
     for name, fusion in ("words", "none"), ("words_and_entities", "residual"):
         reader, ranks = (
@@ -20,7 +21,7 @@ if __name__ == "__main__":
         for example in examples:
             text, start, _ = example.label[0]
             start, end = start + len(text) - len(text.lstrip()), start + len(text.rstrip())
-            ranges = [window.characters for window in reader.windows(example.text, example.text_pair or "")]
+            ranges = [window.characters for window in reader.windows(*example.texts)]
             ranks.append(
                 next((rank for rank, (first, last) in enumerate(ranges) if first <= start and end <= last), 10**6)
             )

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .ablation.reports import Ablation
+    from .api import ablate, build, evaluate, predict, train
     from .auto import (
         KnowledgeBertConfig,
         KnowledgeBertForQuestionAnswering,
@@ -16,22 +18,36 @@ if TYPE_CHECKING:
     from .knowledge.graph import KnowledgeGraph
     from .knowledge.pack import KnowledgePack
     from .linking import Mention
+    from .training.result import TrainingRun
+    from .training.trainer import KnowledgeBertTrainer
 
 __version__ = "0.1.0"
 __all__ = [
+    "Ablation",
     "KnowledgeBertConfig",
     "KnowledgeBertForQuestionAnswering",
     "KnowledgeBertForSequenceClassification",
     "KnowledgeBertForTokenClassification",
     "KnowledgeBertModel",
     "KnowledgeBertTokenizer",
+    "KnowledgeBertTrainer",
     "KnowledgeGraph",
     "KnowledgePack",
     "Mention",
+    "TrainingRun",
+    "ablate",
+    "build",
     "edit_knowledge",
+    "evaluate",
+    "predict",
+    "train",
 ]
 
 _MODULES = {
+    **dict.fromkeys(["ablate", "build", "evaluate", "predict", "train"], "api"),
+    "Ablation": "ablation.reports",
+    "KnowledgeBertTrainer": "training.trainer",
+    "TrainingRun": "training.result",
     "KnowledgeGraph": "knowledge.graph",
     "KnowledgePack": "knowledge.pack",
     "Mention": "linking",

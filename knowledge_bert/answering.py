@@ -58,7 +58,7 @@ class ArticleReader:
 
     def _segment(self, text: str, mentions: Any, sequence: int) -> Segment:
         # The control must owe nothing to the graph, not even its choice of windows.
-        links = [[]] if self.tokenizer.layout_options.fusion == "none" else self.tokenizer._links([text], [mentions])
+        links = self.tokenizer.links_in([text], [mentions]) if self.tokenizer.layout_options.uses_knowledge else [[]]
         return self._layout.segments([text], links, sequence)[0]
 
     def windows(self, question: str, context: str, mentions: Any = None, context_mentions: Any = None) -> list[Window]:

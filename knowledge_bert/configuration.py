@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 from transformers import CONFIG_MAPPING, AutoConfig, PreTrainedConfig
 
-from .families import embedding_size, family_of
+from .families import embedding_size, family_named, family_of
 from .fusion import FUSIONS, check_choice, knowledge_signature
 from .storage import FORMAT_VERSION, check_format_version
 
@@ -21,7 +21,8 @@ _AUTO_MAP = {
 
 
 class KnowledgeBertConfig(PreTrainedConfig):
-    """
+    """The settings of a KnowledgeBert model. `from_backbone` fills them in.
+
     Args:
         text_config: The backbone's own configuration.
         fusion: How knowledge enters the model.
@@ -35,6 +36,8 @@ class KnowledgeBertConfig(PreTrainedConfig):
         freeze_entity_table: Keep the table in half precision, out of the optimizer.
         add_pad_embedding: With `k2e`, add the `[PAD]` embedding wherever there is no knowledge, as the paper does.
         pooling: For sequence classification: the head of the backbone's family, or a linear layer on the tokens' mean.
+        knowledge_in_first_token: Give the first token the mean of what the fusion adds after the last layer. A head
+            that reads only that token would otherwise never see it.
         has_pooler: Whether the checkpoint holds the backbone's pooler, if its family has one.
         pack: What the pack recorded: its graph's source and licence, its backbone and its fingerprint.
         task_settings: How training read its inputs, so that evaluation and the pipeline do the same.
@@ -54,6 +57,7 @@ class KnowledgeBertConfig(PreTrainedConfig):
     freeze_entity_table: bool = True
     add_pad_embedding: bool = False
     pooling: Pooling = "backbone"
+    knowledge_in_first_token: bool = False
     has_pooler: bool = True
     pack: dict[str, Any] | None = None
     task_settings: dict[str, Any] | None = None
@@ -66,16 +70,18 @@ class KnowledgeBertConfig(PreTrainedConfig):
         if not isinstance(self.text_config, PreTrainedConfig):
             # Only transformers' own classes are built here, so a stored configuration can never bring code.
             stored = {"model_type": "bert", **(self.text_config or {})}
+            family_named(stored["model_type"])
             self.text_config = CONFIG_MAPPING[stored["model_type"]](**stored)
         if not family_of(self.text_config).takes_soft_positions and FUSIONS[self.fusion].needs_soft_positions:
             raise ValueError(
                 f"fusion={self.fusion!r} needs soft positions, and a {self.text_config.model_type} backbone ignores "
                 "position_ids. Choose another fusion or backbone."
             )
-        for name, usual in ("knowledge_dropout", 0.1), ("mention_dropout", 0.25):
+        for name in "knowledge_dropout", "mention_dropout":
             if getattr(self, name) is None:
-                # The papers' fusions have neither.
-                setattr(self, name, usual if self.fusion == "residual" and self.backbone_dropout else 0.0)
+                setattr(
+                    self, name, FUSIONS[self.fusion].default_dropouts.get(name, 0.0) if self.backbone_dropout else 0.0
+                )
             if not 0 <= getattr(self, name) < 1:
                 raise ValueError(f"{name}={getattr(self, name)} is no share. Give a value from 0 to below 1.")
         if self.vectors_in_word_space and self.knowledge_dim != self.embedding_size:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from torch import Tensor
+from transformers import PreTrainedConfig
 
 # A head gets the modules that transformers puts on the encoder, the encoder's output and the attention mask.
 Head = Callable[[Any, Any, Tensor], Tensor]
@@ -63,19 +64,22 @@ FAMILIES = {
 }
 
 
-def family_of(config: Any) -> Family:
-    if config.model_type == "knowledge_bert":
+def family_of(config: PreTrainedConfig) -> Family:
+    return family_named(config.model_type)
+
+
+def family_named(model_type: str) -> Family:
+    if model_type == "knowledge_bert":
         raise ValueError("This is already a knowledge_bert checkpoint. Open it with from_pretrained().")
-    if config.model_type not in FAMILIES:
-        raise ValueError(
-            f"A backbone of type {config.model_type!r} is not supported. Choose one of: {', '.join(FAMILIES)}."
-        )
-    return FAMILIES[config.model_type]
+    if model_type not in FAMILIES:
+        raise ValueError(f"A backbone of type {model_type!r} is not supported. Choose one of: {', '.join(FAMILIES)}.")
+    return FAMILIES[model_type]
 
 
-def embedding_size(config: Any) -> int:
+def embedding_size(config: PreTrainedConfig) -> int:
     return getattr(config, "embedding_size", config.hidden_size)
 
 
-def max_positions(config: Any) -> int:
-    return config.max_position_embeddings - (config.pad_token_id + 1) * family_of(config).positions_follow_pad_id
+def max_positions(config: PreTrainedConfig) -> int:
+    unused = config.pad_token_id + 1 if family_of(config).positions_follow_pad_id else 0
+    return config.max_position_embeddings - unused

@@ -4,12 +4,13 @@ The tokenizer's half, `rewrite`, says what stands in place of a mention's tokens
 The model's half, `forward`, turns word embeddings and knowledge into the backbone's input.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, get_args
+from typing import ClassVar, Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedConfig
 
 from .encoding import Token
 from .lexicon import Lexicon
@@ -18,7 +19,7 @@ Side = Literal["first", "second", "both"]
 TextSource = Literal["facts", "definition"]
 
 
-def check_choice(name: str, value: object, choices: Any) -> None:
+def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
     if value not in tuple(choices):
         raise ValueError(f"{name}={value!r} is not known. Choose from: {', '.join(choices)}.")
 
@@ -43,9 +44,13 @@ class LayoutOptions:
             if (value := getattr(self, name)) is not None and value < 1:
                 raise ValueError(f"{name}={value} leaves no knowledge. Give 1 or more, or use fusion='none'.")
 
+    @property
+    def uses_knowledge(self) -> bool:
+        return FUSIONS[self.fusion].uses_knowledge
+
     def applies_to(self, sequence: int) -> bool:
         side = self.knowledge_on or FUSIONS[self.fusion].default_side
-        return self.fusion != "none" and side in ("both", ("first", "second")[sequence])
+        return self.uses_knowledge and side in ("both", ("first", "second")[sequence])
 
 
 class Materials(NamedTuple):
@@ -66,22 +71,25 @@ class Rewrite(NamedTuple):
 def knowledge_signature(fusion: str, fingerprint: str | None) -> int:
     """A positive number that a tokenizer sends with its output, so that a model can tell that the two agree."""
     signature = 0  # in plain arithmetic, which torch.compile can fold
-    for character in fusion if fusion == "none" else f"{fusion} {fingerprint}":
+    for character in f"{fusion} {fingerprint}" if FUSIONS[fusion].uses_knowledge else fusion:
         signature = (signature * 131 + ord(character)) % 999_983
     return signature + 1
 
 
 class Fusion(nn.Module):
-    """The backbone alone, and the base of the others."""
+    """The base of the fusions. Other code asks a fusion what it needs, and never which one it is."""
 
-    # What `knowledge_ids` hold: rows of the entity table, vocabulary ids, or marks of the layout.
-    ids_are: ClassVar[Literal["entities", "vocabulary", "marks", "unused"]] = "unused"
+    uses_knowledge: ClassVar[bool] = True
+    reads_ids: ClassVar[bool] = True  # the model's half does, that is
+    takes_vectors: ClassVar[bool] = False  # `knowledge_ids` are rows of the entity table
+    inserts_padding: ClassVar[bool] = False  # into the text, where it counts as a position
+    default_dropouts: ClassVar[dict[str, float]] = {}
     default_side: ClassVar[Side] = "both"
     keeps_text_tokens: ClassVar[bool] = True
     appends_each_entity_once: ClassVar[bool] = False
     needs_soft_positions: ClassVar[bool] = False
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: PreTrainedConfig) -> None:
         super().__init__()
         self.config = config
         self.dropout = nn.Dropout(config.knowledge_dropout)
@@ -94,8 +102,12 @@ class Fusion(nn.Module):
     def outside_mentions(cls, token: Token, options: LayoutOptions) -> Token:
         return token
 
+    @property
+    def highest_id(self) -> int:
+        return self.config.num_entities
+
     def forward(self, words: Tensor, knowledge: Tensor, word_embeddings: nn.Module) -> Tensor:
-        """`knowledge` is vectors where `ids_are` entities, and otherwise the `knowledge_ids`."""
+        """`knowledge` is vectors if the fusion `takes_vectors`, and otherwise the `knowledge_ids`."""
         return words
 
     def finish(self, hidden_states: Tensor, knowledge: Tensor) -> Tensor:
@@ -106,6 +118,12 @@ class Fusion(nn.Module):
         return None
 
 
+class NoFusion(Fusion):
+    """The backbone alone."""
+
+    uses_knowledge = reads_ids = False
+
+
 class SilentProjection(nn.Linear):
     """Starts at zero, so that an untrained model is its backbone."""
 
@@ -113,11 +131,12 @@ class SilentProjection(nn.Linear):
 class Residual(Fusion):
     """Add the entity's vector to each token of its mention, before the first layer and after the last."""
 
-    ids_are = "entities"
+    takes_vectors = True
+    default_dropouts = {"knowledge_dropout": 0.1, "mention_dropout": 0.25}
     # Hidden states are far longer than word embeddings. The gain lets one learning rate suit both projections.
     _OUTPUT_GAIN = 5.0
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: PreTrainedConfig) -> None:
         super().__init__(config)
         self.projection = SilentProjection(config.knowledge_dim, config.embedding_size, bias=False)
         self.output_projection = SilentProjection(config.knowledge_dim, config.text_config.hidden_size, bias=False)
@@ -141,11 +160,11 @@ class Residual(Fusion):
 class _EntityTokens(Fusion):
     """Entities get positions of their own, where their vectors replace a placeholder's word embedding."""
 
-    ids_are = "entities"
+    takes_vectors = True
     default_side = "first"
     keeps_text_tokens = False
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: PreTrainedConfig) -> None:
         super().__init__(config)
         self.projection = (
             nn.Identity()
@@ -176,8 +195,12 @@ class Bertram(_EntityTokens):
 class K2E(Fusion):
     """Pad a mention and its first fact to one length (EaKA), and sum their word embeddings."""
 
-    ids_are = "vocabulary"
+    inserts_padding = True
     keeps_text_tokens = False
+
+    @property
+    def highest_id(self) -> int:
+        return self.config.text_config.vocab_size - 1
 
     @classmethod
     def rewrite(cls, mention: list[Token], row: int, materials: Materials) -> Rewrite:
@@ -203,10 +226,13 @@ class K2E(Fusion):
 class KBert(Fusion):
     """Hang facts on a mention as branches, which only the mention sees and which take up no positions of the text."""
 
-    ids_are = "marks"
     keeps_text_tokens = False
     needs_soft_positions = True
-    MENTION_START, MENTION, BRANCH_START, BRANCH = 1, 2, 3, 4
+    MENTION_START, MENTION, BRANCH_START, BRANCH = 1, 2, 3, 4  # what `knowledge_ids` hold
+
+    @property
+    def highest_id(self) -> int:
+        return self.BRANCH
 
     @classmethod
     def rewrite(cls, mention: list[Token], row: int, materials: Materials) -> Rewrite:
@@ -243,6 +269,7 @@ class Text(Fusion):
     default_side = "first"
     keeps_text_tokens = False
     appends_each_entity_once = True
+    reads_ids = False
 
     @classmethod
     def rewrite(cls, mention: list[Token], row: int, materials: Materials) -> Rewrite:
@@ -264,5 +291,5 @@ FUSIONS: dict[str, type[Fusion]] = {
     "k2e": K2E,
     "kbert": KBert,
     "text": Text,
-    "none": Fusion,
+    "none": NoFusion,
 }

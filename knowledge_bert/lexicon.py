@@ -22,7 +22,7 @@ class Lexicon:
     def __init__(self, arrays: dict[str, np.ndarray], description: dict[str, Any], path: str | None = None) -> None:
         self.arrays = arrays
         self.description = description
-        self._path = path
+        self.path = path
         self._file_identity = self._identify_file()
         # Indexing a memoryview is several times faster than indexing an array.
         self._views = {name: array.data for name, array in arrays.items()}
@@ -35,15 +35,15 @@ class Lexicon:
         write_arrays(path, self.arrays, self.description)
 
     def _identify_file(self) -> tuple[int, int] | None:
-        if self._path is None or not os.path.exists(self._path):
+        if self.path is None or not os.path.exists(self.path):
             return None
-        status = os.stat(self._path)
+        status = os.stat(self.path)
         return status.st_ino, status.st_mtime_ns
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A data worker maps the same file, unless it has changed. The description keeps cache fingerprints honest.
         if self._file_identity is not None and self._file_identity == self._identify_file():
-            return type(self).open, (self._path,), {"description": self.description}
+            return type(self).open, (self.path,), {"description": self.description}
         return type(self), (self.arrays, self.description)
 
     def __deepcopy__(self, memo: dict) -> "Lexicon":

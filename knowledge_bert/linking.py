@@ -21,7 +21,15 @@ Link = tuple[int, int, int]  # start, end, entity row
 
 
 class Mention(NamedTuple):
-    """An entity in a text. `start` and `end` count characters of the text as it was given; `end` is exclusive."""
+    """An entity in a text.
+
+    Attributes:
+        start: The offset of its first character, in the text as it was given.
+        end: The offset after its last character.
+        text: The words between them.
+        entity_id: The entity's id in the graph.
+        name: Its name there.
+    """
 
     start: int
     end: int

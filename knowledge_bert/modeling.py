@@ -22,7 +22,7 @@ from transformers.utils import can_return_tuple
 
 from .configuration import KnowledgeBertConfig
 from .families import family_of, mean_of_tokens
-from .fusion import FUSIONS, KBert
+from .fusion import FUSIONS
 from .modeling_base import EntityTable, KnowledgeBertPreTrainedModel, require
 from .pipeline import KnowledgeBertQuestionAnsweringPipeline
 
@@ -50,7 +50,7 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
         if not config.has_pooler and hasattr(self.backbone, "pooler"):
             self.backbone.pooler = None
         self.fusion = FUSIONS[config.fusion](config)
-        self.entity_table = EntityTable(config) if self.fusion.ids_are == "entities" else None
+        self.entity_table = EntityTable(config) if self.fusion.takes_vectors else None
         self.post_init()
 
     def get_input_embeddings(self) -> nn.Module:
@@ -91,7 +91,7 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
             # RoBERTa skips padding when it numbers `input_ids`, and cannot when it is given embeddings.
             pad_id = self.config.text_config.pad_token_id
             counted = attended
-            if input_ids is not None and (knowledge is None or self.fusion.ids_are != "vocabulary"):
+            if input_ids is not None and (knowledge is None or not self.fusion.inserts_padding):
                 counted = input_ids != pad_id
             positions = (counted.long().cumsum(1) if positions is None else positions + 1) * counted + pad_id
         elif positions is not None:
@@ -109,10 +109,16 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
             position_ids=positions if position_ids is None else position_ids,
             **{**kwargs, "return_dict": True},
         )
-        states = output.last_hidden_state
+        states, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
+        if knowledge is not None:
+            states = self.fusion.finish(states, knowledge)
+            if self.config.knowledge_in_first_token:
+                added = mean_of_tokens(states - output.last_hidden_state, attended)
+                states = torch.cat([states[:, :1] + added[:, None], states[:, 1:]], dim=1)
+                pooled = None if pooled is None else self.backbone.pooler(states)
         return BaseModelOutputWithPooling(
-            last_hidden_state=states if knowledge is None else self.fusion.finish(states, knowledge),
-            pooler_output=getattr(output, "pooler_output", None),
+            last_hidden_state=states,
+            pooler_output=pooled,
             hidden_states=output.hidden_states,
             attentions=output.attentions,
         )
@@ -126,7 +132,7 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
             raise ValueError("Both knowledge_ids and knowledge_embeds were given. Remove one of them.")
         if embeds is not None:
             if self.entity_table is None:
-                takers = ", ".join(name for name, fusion in FUSIONS.items() if fusion.ids_are == "entities")
+                takers = ", ".join(name for name, fusion in FUSIONS.items() if fusion.takes_vectors)
                 raise ValueError(f"fusion={config.fusion!r} takes no knowledge_embeds. These do: {takers}.")
             _check_shape("knowledge_embeds", embeds, (*words.shape[:2], config.knowledge_dim))
         elif ids is None:
@@ -139,10 +145,9 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
                     f"The tokenizer has another pack or fusion than this model (fusion={config.fusion!r}). Make "
                     "both from the same knowledge= and fusion=, or load both from the same checkpoint.",
                 )
-            if self.fusion.ids_are == "unused":
+            if not self.fusion.reads_ids:
                 return None
-            limits = {"entities": config.num_entities, "vocabulary": config.text_config.vocab_size - 1}
-            highest = limits.get(self.fusion.ids_are, KBert.BRANCH)
+            highest = self.fusion.highest_id
             require(
                 (ids >= 0) & (ids <= highest),
                 f"knowledge_ids has an id outside this model's table, which goes from 0 to {highest}. Use the "
@@ -178,6 +183,7 @@ class _ModelWithHead(KnowledgeBertPreTrainedModel):
         super().__init__(config)
         if hasattr(config, "custom_pipelines"):  # of the task that the checkpoint had before
             del config.custom_pipelines
+        config.knowledge_in_first_token &= self._pools and config.pooling == "backbone"
         config.text_config.id2label, config.text_config.label2id = config.id2label, config.label2id
         stock = self._stock_class.from_config(config.text_config, dtype=torch.get_default_dtype())
         own_head = self._own_head(config)
@@ -209,6 +215,7 @@ class KnowledgeBertForSequenceClassification(_ModelWithHead):
 
     _auto_class = "AutoModelForSequenceClassification"
     _stock_class = AutoModelForSequenceClassification
+    _pools = True
 
     def _own_head(self, config: KnowledgeBertConfig) -> dict[str, nn.Module] | None:
         if config.pooling != "mean":

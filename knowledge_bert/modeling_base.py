@@ -11,7 +11,9 @@ from transformers import initialization as init
 from .configuration import KnowledgeBertConfig
 from .families import family_of
 from .fusion import FUSIONS, SilentProjection, check_choice
-from .provenance import HUB_OPTIONS, GuardedPush, public_name, resolve_pack
+from .licensing import GuardedPush
+from .loading import unloaded_keys, warn_of_random_weights, without_load_report
+from .stored_pack import HUB_OPTIONS, public_name, resolve_pack
 
 _LABEL_OPTIONS = ("num_labels", "id2label", "label2id", "problem_type")
 
@@ -25,11 +27,6 @@ def require(condition: Tensor, message: str) -> None:
         torch._assert_async(condition.all(), message)
     except RuntimeError as error:
         raise ValueError(str(error)) from None
-
-
-def unloaded_keys(report: dict[str, Any]) -> list[str]:
-    """The weights that a loading report lists as missing, or as of another shape."""
-    return [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
 
 
 class EntityTable(nn.Module):
@@ -60,7 +57,8 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
     accepts_loss_kwargs = False  # the losses are means, so the Trainer must not scale them as sums
     _keys_to_ignore_on_load_missing = [r"entity_table\.signature"]
     _stock_class: ClassVar[Any] = AutoModel
-    untrained_modules: tuple[str, ...] = ()  # the head's modules that `from_backbone` found no weights for
+    _pools: ClassVar[bool] = False  # whether the head gives one output for a whole input
+    untrained_modules: tuple[str, ...] = ()  # the head's modules that the checkpoint had no weights for
 
     @classmethod
     def from_backbone(
@@ -77,7 +75,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
                 `problem_type`). The rest go to the backbone's `from_pretrained`.
         """
         check_choice("fusion", fusion, FUSIONS)
-        uses_vectors = FUSIONS[fusion].ids_are == "entities"
+        uses_vectors = FUSIONS[fusion].takes_vectors
         own = {key: kwargs.pop(key) for key in KnowledgeBertConfig.__annotations__ if key in kwargs}
         hub_options = {key: kwargs[key] for key in HUB_OPTIONS if key in kwargs}
         backbone_config = AutoConfig.from_pretrained(backbone, trust_remote_code=False, **hub_options)
@@ -88,7 +86,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
             if uses_vectors:
                 own["num_entities"], own["knowledge_dim"] = len(knowledge.lexicon), knowledge.vectors.shape[1]
                 own.setdefault("vectors_in_word_space", knowledge.info["vectors_in_word_space"])
-        elif fusion != "none" and not (uses_vectors and "knowledge_dim" in own):
+        elif FUSIONS[fusion].uses_knowledge and not (uses_vectors and "knowledge_dim" in own):
             raise ValueError(
                 f"fusion={fusion!r} needs a pack. Pass knowledge= a KnowledgePack, its folder or its Hub id; or, to "
                 "bring your own vectors as knowledge_embeds, pass knowledge_dim=."
@@ -96,16 +94,19 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         if "id2label" in kwargs:
             kwargs.setdefault("label2id", {label: index for index, label in kwargs["id2label"].items()})
 
-        stock, report = cls._stock_class.from_pretrained(
-            backbone,
-            trust_remote_code=False,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-            **{"dtype": torch.float32, **kwargs},
-        )
+        with without_load_report():
+            stock, report = cls._stock_class.from_pretrained(
+                backbone,
+                trust_remote_code=False,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+                **{"dtype": torch.float32, **kwargs},
+            )
+        warn_of_random_weights(stock, report, backbone)
         missing = report["missing_keys"]
         # A head that was never trained has nothing to keep, and the mean of the tokens learns faster from few rows.
         own.setdefault("pooling", "mean" if any(key.startswith("classifier.") for key in missing) else "backbone")
+        own.setdefault("knowledge_in_first_token", cls._pools)
         stock.config.name_or_path = public_name(backbone)
         labels = {key: getattr(stock.config, key) for key in _LABEL_OPTIONS[1:]}
         config = KnowledgeBertConfig(
@@ -145,6 +146,8 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         table, known = model.base_model.entity_table, (0, model.config.knowledge_signature)
         if table is not None and not table.signature.is_meta and table.signature.item() not in known:
             raise ValueError("The weights belong to another pack or fusion than config.json. Download it again.")
+        fresh = {key.split(".")[1] for key in unloaded_keys(report) if key.startswith("head.")}
+        model.untrained_modules = tuple(f"head.{name}." for name in sorted(fresh))
         return (model, report) if wants_report else model
 
     @torch.no_grad()
@@ -160,5 +163,5 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         # DistributedDataParallel would otherwise send the frozen table to every rank before every step.
         return [name for name, _ in self.named_buffers() if name.endswith("entity_table.weight")]
 
-    def _graph_info(self) -> dict[str, Any]:
+    def graph_info(self) -> dict[str, Any]:
         return (self.config.pack or {}).get("graph", {})

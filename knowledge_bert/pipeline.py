@@ -9,7 +9,7 @@ import torch
 from transformers.pipelines.base import ChunkPipeline
 
 from .answering import ArticleReader, ReadingOptions, best_answer, best_span, context_offsets
-from .provenance import GuardedPush
+from .licensing import GuardedPush
 
 
 class KnowledgeBertQuestionAnsweringPipeline(GuardedPush, ChunkPipeline):
@@ -29,7 +29,7 @@ class KnowledgeBertQuestionAnsweringPipeline(GuardedPush, ChunkPipeline):
             inputs = [{"question": asked, "context": text} for asked, text in zip(question, contexts, strict=True)]
         return super().__call__({"question": question, "context": context} if inputs is None else inputs, **kwargs)
 
-    def _graph_info(self) -> dict[str, Any]:
+    def graph_info(self) -> dict[str, Any]:
         return (self.model.config.pack or {}).get("graph", {})
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict, dict, dict]:
@@ -51,7 +51,7 @@ class KnowledgeBertQuestionAnsweringPipeline(GuardedPush, ChunkPipeline):
             self._reader = ArticleReader(self.tokenizer, options)
         windows = self._reader.best_windows(example["question"], example["context"])
         for window in windows:
-            inputs = {key: torch.tensor([row]) for key, row in self._reader.tokenizer._features(window).items()}
+            inputs = {key: torch.tensor([row]) for key, row in self._reader.tokenizer.model_inputs(window).items()}
             yield {
                 **inputs,
                 "offsets": context_offsets(window).tolist(),

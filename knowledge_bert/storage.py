@@ -2,14 +2,16 @@
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-FORMAT_VERSION = 1
+from .atomic import replacing
+
+FORMAT_VERSION = 2
+PACK_FORMAT = 1  # format 2 changed only the model, so older releases still open a new pack
 
 _DTYPES = {"U8": "u1", "I32": "<i4", "I64": "<i8", "U64": "<u8", "F16": "<f2"}
 
@@ -23,16 +25,13 @@ def check_format_version(version: int, what: object) -> None:
 
 
 def write_arrays(path: str | os.PathLike, arrays: dict[str, np.ndarray], description: dict[str, Any]) -> None:
-    """Write a safetensors file beside `path` and move it there: the old file may be mapped, and must stay whole."""
-    partial = Path(f"{path}.partial")
-    metadata = json.dumps({**description, "format_version": FORMAT_VERSION}, sort_keys=True)
+    """The old file may be mapped, and stays whole."""
+    metadata = json.dumps({**description, "format_version": PACK_FORMAT}, sort_keys=True)
     try:
-        save_file(arrays, partial, metadata={"knowledge_bert": metadata})
-        partial.replace(path)
+        with replacing(path) as partial:
+            save_file(arrays, partial, metadata={"knowledge_bert": metadata})
     except SafetensorError as error:
         raise OSError(f"Could not write {path} ({error}). Check that the disk has room.") from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def map_arrays(path: str | os.PathLike) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

@@ -14,8 +14,9 @@ from .families import max_positions
 from .fusion import FUSIONS, LayoutOptions, knowledge_signature
 from .layout import Layout, Text, joined, offsets_in_joined, token_spans
 from .lexicon import LEXICON_FILE, Lexicon
+from .licensing import GuardedPush
 from .linking import Link, Mention, describe_links, find_links, resolve_mentions
-from .provenance import HUB_OPTIONS, GuardedPush, resolve_pack
+from .stored_pack import HUB_OPTIONS, resolve_pack
 
 _KNOWLEDGE_INPUTS = ["knowledge_ids", "knowledge_signature"]
 _RETURN_OPTIONS = (
@@ -54,7 +55,7 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
         )
         if lexicon is None and lexicon_file is not None and fingerprint is not None:
             lexicon = Lexicon.open(lexicon_file)
-        if lexicon is None and (fingerprint is not None or self.layout_options.fusion != "none"):
+        if lexicon is None and (fingerprint is not None or self.layout_options.uses_knowledge):
             raise ValueError(
                 f"This tokenizer has no {LEXICON_FILE}. Download the checkpoint again, or make the tokenizer with "
                 "KnowledgeBertTokenizer.from_backbone(name, knowledge=pack)."
@@ -88,7 +89,7 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
         options = LayoutOptions(
             fusion, **{f.name: kwargs.pop(f.name) for f in fields(LayoutOptions) if f.name in kwargs}
         )
-        if knowledge is None and fusion != "none":
+        if knowledge is None and options.uses_knowledge:
             raise ValueError(
                 f"fusion={fusion!r} needs a pack. Pass knowledge= a KnowledgePack, its folder or its Hub id."
             )
@@ -117,14 +118,18 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
     @overload
     def link(self, text: list[str]) -> list[list[Mention]]: ...
     def link(self, text: str | list[str]) -> list[Mention] | list[list[Mention]]:
-        """The entities that a text mentions, from left to right; for a list of texts, a list for each."""
+        """The entities that a text mentions, from left to right; for a list of texts, a list for each.
+
+        Args:
+            text: A text, or a list of texts.
+        """
         if isinstance(text, str):
             return self.link([text])[0]
-        lexicon, links = self.lexicon, self._links(text)
+        lexicon, links = self.lexicon, self.links_in(text)
         mentions = [describe_links(lexicon, *each) if lexicon else [] for each in zip(text, links, strict=True)]
         return mentions
 
-    def _links(self, texts: Sequence[str], mentions: Sequence[Any] | None = None) -> list[list[Link]]:
+    def links_in(self, texts: Sequence[str], mentions: Sequence[Any] | None = None) -> list[list[Link]]:
         """Each text's links: the caller's where they are not None, and otherwise the linker's."""
         if self.lexicon is None:
             return [[] for _ in texts]
@@ -156,7 +161,7 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
 
         def link() -> list[list[list[Link]]]:
             return [
-                self._links([joined(each) for each in column], given if is_batch or given is None else [given])
+                self.links_in([joined(each) for each in column], given if is_batch or given is None else [given])
                 if self.layout_options.applies_to(sequence)
                 else [[] for _ in column]
                 for sequence, (column, given) in enumerate(zip(columns, (mentions, pair_mentions), strict=False))
@@ -172,14 +177,14 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
             data["knowledge_ids"] = self._mark_mentions(encodings, columns, links.result())
         else:
             data, encodings = self._lay_out(columns, link(), **kwargs)
-        signature = self._signature
+        signature = self.knowledge_signature
         data["knowledge_signature"] = [[signature] * len(ids) for ids in data["input_ids"]]
         if not is_batch and return_tensors is None and not overflows:
             data = {key: value[0] if isinstance(value[0], list) else value for key, value in data.items()}
         return BatchEncoding(data, encodings, tensor_type=return_tensors)
 
     @property
-    def _signature(self) -> int:
+    def knowledge_signature(self) -> int:
         return knowledge_signature(self.layout_options.fusion, self.fingerprint)
 
     def _mark_mentions(self, encodings: list[Any], columns: list[list[Text]], links: list[Any]) -> list[list[int]]:
@@ -245,14 +250,17 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
         data["knowledge_ids"] = [encoding.knowledge_ids for encoding in encodings]
         return data, encodings
 
-    def _features(self, encoding: Any) -> dict[str, list[int]]:
+    def model_inputs(self, encoding: Any) -> dict[str, list[int]]:
         """The model's inputs for one encoding that a `Layout` made."""
         features = {key: rows[0] for key, rows in self._convert_encoding(encoding)[0].items()}
         return {
             **features,
             "knowledge_ids": encoding.knowledge_ids,
-            "knowledge_signature": [self._signature] * len(encoding),
+            "knowledge_signature": [self.knowledge_signature] * len(encoding),
         }
+
+    # The question-answering pipeline in checkpoints of format 1 calls these by these names.
+    _links, _features = links_in, model_inputs
 
     def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **kwargs: Any) -> dict:
         padded = super()._pad(encoded_inputs, *args, padding_side=padding_side, **kwargs)
@@ -272,7 +280,7 @@ class KnowledgeBertTokenizer(GuardedPush, TokenizersBackend):
         self.lexicon.save(path)
         return (*file_names, path)
 
-    def _graph_info(self) -> dict[str, Any]:
+    def graph_info(self) -> dict[str, Any]:
         return {} if self.lexicon is None else self.lexicon.description["graph"]
 
 

@@ -17,7 +17,6 @@ from transformers import AutoModel
 
 from knowledge_bert import KnowledgeGraph, KnowledgePack
 from knowledge_bert.cli import main
-from knowledge_bert.training.arguments import as_flags
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -60,7 +59,7 @@ def cli():
     def run(*argv, fails=None, **flags):
         out, err = io.StringIO(), io.StringIO()
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            status = main([*map(str, argv), *as_flags(flags)])
+            status = main([*map(str, argv), *tiny.as_flags(flags)])
         assert status == (fails is not None), err.getvalue()
         assert fails is None or fails in err.getvalue().partition("knowledge-bert: error:")[2], err.getvalue()
         rows = [json.loads(line) for line in out.getvalue().split("\n") if line.startswith("{")]

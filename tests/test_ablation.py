@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from tiny import write_rows
 
-from knowledge_bert.training import comparison
-from knowledge_bert.training.comparison import Difference, Scores, paired_difference, verdict
-from knowledge_bert.training.output import load_json, load_lines
+from knowledge_bert.ablation import comparison
+from knowledge_bert.ablation.comparison import Difference, Scores, paired_difference, verdict
+from knowledge_bert.files.results import load_json, load_lines
 
 HOSTILE = '<script>alert(1)</script><img src="x"> [a](b) |'
 

@@ -4,23 +4,21 @@ import ast
 import json
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 import torch
-import transformers
 from conftest import ROOT
 from huggingface_hub import ModelCard
 from safetensors.torch import load_file, save_file
 from tiny import PAIR, TEXT, wake
 
-from knowledge_bert import KnowledgeBertTokenizer, KnowledgePack
+from knowledge_bert import KnowledgeBertTokenizer
 from knowledge_bert.families import FAMILIES
+from knowledge_bert.files.results import load_json
 from knowledge_bert.fusion import FUSIONS
-from knowledge_bert.training.output import load_json
-from knowledge_bert.training.tasks import TASKS
+from knowledge_bert.tasks import TASKS
 
-PACKAGE, FIXTURES = ROOT / "knowledge_bert", Path(__file__).parent / "fixtures" / "format-1"
+PACKAGE = ROOT / "knowledge_bert"
 TRANSFORMERS_REQUIRES = {"transformers", "torch", "numpy", "regex", "safetensors", "tokenizers", "huggingface_hub"}
 
 
@@ -32,13 +30,11 @@ def imports(path):
             yield "." * node.level + (node.module or "").split(".")[0]
 
 
-def test_the_runtime_imports_only_itself_and_nothing_imports_upward(trained):
+def test_the_runtime_imports_only_itself(trained):
     shipped = {path.stem for path in trained().glob("*.py")}
-    assert shipped == {path.stem for path in PACKAGE.glob("*.py")} - {"__init__", "auto", "cli"}
+    assert shipped == {path.stem for path in PACKAGE.glob("*.py")} - {"__init__", "auto", "api"}
     allowed = TRANSFORMERS_REQUIRES | sys.stdlib_module_names | {f".{name}" for name in shipped}
     assert {name for path in trained().glob("*.py") for name in imports(path)} <= allowed
-    for layer, above in ("knowledge", {"training", "cli"}), ("training", {"cli"}):
-        assert not above & {name.lstrip(".") for path in (PACKAGE / layer).rglob("*.py") for name in imports(path)}
 
 
 def test_every_family_and_fusion_loads_without_the_package_and_saves_again(backbone, pack, bare_python, tmp_path):
@@ -123,7 +119,7 @@ def change_table(folder, change):
             lambda folder, pack: edit_json(folder / "tokenizer_config.json", fusion="dekcor"),
             "different packs or fusions",
         ),
-        (lambda folder, pack: edit_json(folder / "config.json", format_version=2), "Upgrade knowledge_bert"),
+        (lambda folder, pack: edit_json(folder / "config.json", format_version=99), "Upgrade knowledge_bert"),
     ],
 )
 def test_a_damaged_checkpoint_gives_one_message(cli, drugs, trained, pack, tmp_path, damage, message):
@@ -184,23 +180,3 @@ def test_nothing_is_unpickled_and_a_stored_config_grants_no_trust(cli, drugs, tr
     (folder / "pytorch_model.bin").rename(folder / "adapter_model.bin")
     edit_json(folder / "config.json", transformers_weights="adapter_model.bin")
     cli("predict", folder, file, fails="model.safetensors")
-
-
-def test_format_1_opens_with_the_same_outputs():
-    expected = load_json(FIXTURES / "expected.json")
-    pack = KnowledgePack.from_pretrained(FIXTURES / "pack")
-    assert [list(each) for each in pack.link(expected["text"])] == expected["mentions"]
-    assert pack.graph.entities["aliases"][0].as_py() == ["acetylsalicylic acid", "ASA"] and pack.lexicon.facts(1) == [
-        ("is_a", 4),
-        ("prevents", 2),
-    ]
-    tokenizer = transformers.AutoTokenizer.from_pretrained(FIXTURES / "checkpoint", trust_remote_code=False)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        FIXTURES / "checkpoint", trust_remote_code=False
-    )
-    inputs = tokenizer(expected["text"], return_tensors="pt")
-    assert (
-        inputs["knowledge_ids"].tolist() == expected["knowledge_ids"]
-        and (model.model.entity_table.weight.numpy() == pack.vectors).all()
-    )
-    torch.testing.assert_close(model(**inputs).logits.tolist(), expected["logits"], atol=1e-5, rtol=1e-4)

@@ -5,9 +5,9 @@ import threading
 import pytest
 from hub import Hub
 from huggingface_hub import ModelCard
+from tiny import as_flags
 
-from knowledge_bert.training.arguments import as_flags
-from knowledge_bert.training.output import load_json, load_lines
+from knowledge_bert.files.results import load_json, load_lines
 
 COMMANDS = """
 import contextlib, io

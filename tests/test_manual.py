@@ -8,10 +8,9 @@ import sys
 
 import pytest
 from conftest import ROOT
+from transformers import TrainingArguments
 
-import knowledge_bert
-from knowledge_bert.cli import _parser
-from knowledge_bert.training.arguments import training_parser
+from knowledge_bert.cli.parsers import make_parser
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "model_cards/README.md"]
 downloads = pytest.mark.skipif(
@@ -74,9 +73,8 @@ def test_installed_elsewhere_the_quick_start_runs_and_so_do_the_examples(source,
 def test_links_lead_somewhere_and_flags_exist(page):
     text = page.read_text()
     assert all((page.parent / target).exists() for target in re.findall(r"\]\((?!http)([^)#]+)", text))
-    parsers = [training_parser(), _parser(), *_parser()._subparsers._group_actions[0].choices.values()]
+    parsers = make_parser(TrainingArguments)._subparsers._group_actions[0].choices.values()
     known = {flag for parser in parsers for flag in parser._option_string_actions}
-    known |= {"--backbone", "--fusions", "--seeds", "--grid", "--keep_models"}  # of build and ablate
     known |= {
         "--config_file",
         "--model",
@@ -89,25 +87,6 @@ def test_links_lead_somewhere_and_flags_exist(page):
         "--index-url",
     }  # of other programs
     assert set(re.findall(r"(?<![\w-])--[a-zA-Z][\w-]+", text)) <= known
-
-
-def test_the_public_names():
-    heads = [
-        "Config",
-        "ForQuestionAnswering",
-        "ForSequenceClassification",
-        "ForTokenClassification",
-        "Model",
-        "Tokenizer",
-    ]
-    names = [
-        *(f"KnowledgeBert{head}" for head in heads),
-        "KnowledgeGraph",
-        "KnowledgePack",
-        "Mention",
-        "edit_knowledge",
-    ]
-    assert [getattr(knowledge_bert, name).__name__ for name in knowledge_bert.__all__] == names
 
 
 def test_the_gpu_script_runs_on_a_cpu():

@@ -21,7 +21,7 @@ HEADS = ["Model", "ForSequenceClassification", "ForTokenClassification", "ForQue
 POSSIBLE = [
     (family, fusion) for family in FAMILIES for fusion in FUSIONS if (family, fusion) != ("deberta-v2", "kbert")
 ]
-WITH_VECTORS = [name for name, fusion in FUSIONS.items() if fusion.ids_are == "entities"]
+WITH_VECTORS = [name for name, fusion in FUSIONS.items() if fusion.takes_vectors]
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_knowledge_changes_the_output_trains_and_survives_saving(make, tmp_path,
     model, inputs = make(fusion, family)
     logits = wake(model)(**inputs).logits
     without = model(inputs["input_ids"], inputs["attention_mask"], inputs.get("token_type_ids")).logits
-    assert torch.equal(logits, without) == (FUSIONS[fusion].ids_are == "unused")
+    assert torch.equal(logits, without) != FUSIONS[fusion].reads_ids
     alone = model(**{key: value[1:, : inputs["attention_mask"][1].sum()] for key, value in inputs.items()}).logits
     assert_close(alone[0], logits[1], atol=1e-5, rtol=1e-4)
 
@@ -255,3 +255,10 @@ def test_activation_checkpointing_gives_the_same_gradients(make):
         each.train()(**inputs, labels=torch.tensor([0, 1])).loss.backward()
         gradients.append(each.model.fusion.projection.weight.grad)
     assert_close(*gradients)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_head_that_reads_the_first_token_trains_all_of_the_fusion(make, family):
+    model, inputs = make(family=family, pooling="backbone")
+    model(**inputs, labels=torch.tensor([0, 1])).loss.backward()
+    assert all(parameter.grad.any() for parameter in model.model.fusion.parameters())

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from tiny import write_rows
 
-from knowledge_bert.training.output import load_json, load_lines
+from knowledge_bert.files.results import load_json, load_lines
 
 CLASSES, QUESTIONS = "text-classification", "question-answering"
 

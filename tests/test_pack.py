@@ -265,7 +265,7 @@ def test_a_damaged_mixed_or_newer_pack_is_refused(pack, tmp_path, part):
         with pytest.raises(ValueError, match=message):
             KnowledgePack.from_pretrained(tmp_path / "a")
     manifest = tmp_path / "b" / "knowledge_pack.json"
-    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "format_version": 2}))
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "format_version": 99}))
     with pytest.raises(ValueError, match="Upgrade knowledge_bert"):
         KnowledgePack.from_pretrained(tmp_path / "b")
 

@@ -10,9 +10,9 @@ import torch
 import yaml
 from conftest import ROOT
 from safetensors.torch import load_file
+from tiny import as_flags
 
-from knowledge_bert.training.arguments import as_flags
-from knowledge_bert.training.output import load_json
+from knowledge_bert.files.results import load_json
 
 KILLED_RUN = """
 import os, sys
@@ -54,6 +54,7 @@ def test_two_ranks_give_the_results_of_one(cli, drugs, backbone, tmp_path, task)
         "num_train_epochs": 2,
         "fusion_learning_rate": 1e-3,
         "max_eval_samples": 33,
+        **({"max_seq_length": 10, "pooling": "backbone"} if task == "text-classification" else {}),
     }
     cli("train", **flags, per_device_train_batch_size=16, output_dir=tmp_path / "one")
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -72,7 +73,9 @@ def test_two_ranks_give_the_results_of_one(cli, drugs, backbone, tmp_path, task)
         timeout=300,
     )
     assert done.returncode == 0, done.stderr[-4000:]
-    assert load_json(tmp_path / "two/run_report.json")["world_size"] == 2
+    reports = [load_json(tmp_path / name / "run_report.json") for name in ("one", "two")]
+    assert reports[1]["world_size"] == 2 and reports[0]["notes"] == reports[1]["notes"]
+    assert task == "question-answering" or reports[1]["notes"]["eval"] == {"examples truncated to 10 tokens": 33}
     one, two = (
         {
             "loss": load_json(tmp_path / name / "train_results.json")["train_loss"],
@@ -83,7 +86,7 @@ def test_two_ranks_give_the_results_of_one(cli, drugs, backbone, tmp_path, task)
     assert two == pytest.approx(one, rel=1e-4)
     assert (
         done.stderr.count("Read KnowledgeGraph")
-        == done.stderr.count("Saved the model")
+        == done.stderr.count("The model is in")
         == done.stdout.count("eval_samples")
         == 1
     )
@@ -103,6 +106,9 @@ before = dict(os.environ), logging.getLogger().level
 from knowledge_bert.cli import main
 with contextlib.suppress(SystemExit):
     main(["--help"])
+for command in "train", "ablate", "build":
+    with contextlib.suppress(SystemExit):
+        main([command, "--help"])
 print(json.dumps([[name for name in ("torch", "transformers", "numpy") if name in sys.modules], before == (dict(os.environ), logging.getLogger().level)]))
 """
     assert python(code) == [[], True]

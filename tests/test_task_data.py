@@ -4,13 +4,15 @@ import datasets
 import pytest
 from tiny import write_rows
 
-from knowledge_bert.training.examples import Example, Source
-from knowledge_bert.training.mentions import MENTION_READERS, attach_mentions, read_mentions
-from knowledge_bert.training.metrics import Classes, Sets, Squad
-from knowledge_bert.training.splits import cut_fold, read_examples
-from knowledge_bert.training.tasks import TextClassification
-from knowledge_bert.training.tasks.answer_data import locate_answer
-from knowledge_bert.training.tasks.entity_data import entities_of_tags
+from knowledge_bert.data.examples import Example
+from knowledge_bert.data.mentions import MENTION_READERS, read_mentions, with_mentions
+from knowledge_bert.data.questions import locate_answer
+from knowledge_bert.data.sources import Source
+from knowledge_bert.data.spans import entities_of_tags
+from knowledge_bert.data.splits import cut_fold, read_examples
+from knowledge_bert.files.records import plain_records
+from knowledge_bert.tasks import TASKS, TextClassification
+from knowledge_bert.tasks.metrics import Classes, Sets, Squad
 
 PUBTATOR = "7|t|A heart attack.\n7|a|Take aspirin\n7\t2\t14\theart attack\tDisease\tMESH:D3\n7\t21\t28\taspirin\tDrug\tD1\n7\tCID\tD1\tD3\n\n"
 
@@ -19,7 +21,7 @@ PUBTATOR = "7|t|A heart attack.\n7|a|Take aspirin\n7\t2\t14\theart attack\tDisea
 def read(tmp_path):
     def examples(task, name, text, **settings):
         (tmp_path / name).write_text(text, encoding="utf-8")
-        return read_examples(task, Source(str(tmp_path / name), settings))
+        return read_examples(TASKS[task].read, Source(str(tmp_path / name), settings))
 
     return examples
 
@@ -42,12 +44,12 @@ def read(tmp_path):
 def test_labelled_texts_as_people_save_them(read, name, text):
     examples = read("text-classification", name, text)
     assert [each.text for each in examples] == ["NA", "b", "c", "d"]
-    assert TextClassification.configure(examples, {}, [])["id2label"] == {0: "007", 1: "Yes"}
+    assert TextClassification.configure(examples, {}, []).labels["id2label"] == {0: "007", 1: "Yes"}
 
 
 def test_pairs_without_a_header_as_lcqmc_has_them(read):
     examples = read("text-classification", "train.txt", "甲\t乙\t1\n丙\t丁\t0\n戊\t己\t1\n")
-    assert [(each.text, each.text_pair, each.label) for each in examples][:2] == [("甲", "乙", "1"), ("丙", "丁", "0")]
+    assert [(each.text, each.texts[1], each.label) for each in examples][:2] == [("甲", "乙", "1"), ("丙", "丁", "0")]
 
 
 @pytest.mark.parametrize(
@@ -60,13 +62,13 @@ def test_pairs_without_a_header_as_lcqmc_has_them(read):
 )
 def test_the_labels_tell_the_kind_of_problem(read, labels, kind):
     examples = read("text-classification", "a.json", json.dumps([{"text": "x", "label": label} for label in labels]))
-    settings = TextClassification.configure(examples, {}, [])
+    settings = TextClassification.configure(examples, {}, []).labels
     assert settings["problem_type"] == kind and len(settings.get("id2label", "ab")) == 2
 
 
 def test_a_head_that_knows_the_labels_keeps_their_order():
-    examples = [Example("1", "", "x", label=label) for label in ("negative", "positive")]
-    assert TextClassification.configure(examples, {}, ["POSITIVE", "NEGATIVE"])["id2label"] == {
+    examples = [Example("1", "", ("x",), label=label) for label in ("negative", "positive")]
+    assert TextClassification.configure(examples, {}, ["POSITIVE", "NEGATIVE"]).labels["id2label"] == {
         0: "POSITIVE",
         1: "NEGATIVE",
     }
@@ -89,9 +91,11 @@ def test_pubmedqa_as_published_and_as_on_the_hub(read):
         "long_answer": "It is.",
         "final_decision": "yes",
     }
-    from_hub = read_examples("text-classification", Source("hub", {}, datasets.Dataset.from_list([hub])))
+    from_hub = read_examples(
+        TASKS["text-classification"].read, Source("hub", {}, plain_records(datasets.Dataset.from_list([hub]), "hub"))
+    )
     for (each,) in read("text-classification", "ori_pqal.json", json.dumps(published)), from_hub:
-        assert (each.id, each.text, each.text_pair, each.label) == ("5", "Is it?", "One. Two.", "yes")
+        assert (each.id, each.text, each.texts[1], each.label) == ("5", "Is it?", "One. Two.", "yes")
 
 
 def test_questions_as_squad_nests_them_and_as_the_hub_lays_them_out(read):
@@ -108,7 +112,9 @@ def test_questions_as_squad_nests_them_and_as_the_hub_lays_them_out(read):
     hub = {**question, "document_id": 1, "context": "a flu b flu", "answers": {"text": ["flu"], "answer_start": [7]}}
     for (each,) in (
         read("question-answering", "a.json", json.dumps(nested)),
-        read_examples("question-answering", Source("hub", {}, datasets.Dataset.from_list([hub]))),
+        read_examples(
+            TASKS["question-answering"].read, Source("hub", {}, plain_records(datasets.Dataset.from_list([hub]), "hub"))
+        ),
         read("question-answering", "a.csv", "id,question,context,answer,answer_start\n3,What?,a flu b flu,flu,7\n"),
     ):
         assert (each.id, each.label) == ("3", [("flu", 8, True)])
@@ -136,7 +142,9 @@ def test_hub_class_numbers_become_names():
         tokens=datasets.List(datasets.Value("string")), ner_tags=datasets.List(datasets.ClassLabel(names=["O", "B-X"]))
     )
     dataset = datasets.Dataset.from_list([{"tokens": ["a", "b"], "ner_tags": [0, 1]}], features)
-    assert read_examples("token-classification", Source("hub", {}, dataset))[0].label == [(2, 3, "X")]
+    assert read_examples(TASKS["token-classification"].read, Source("hub", {}, plain_records(dataset, "hub")))[
+        0
+    ].label == [(2, 3, "X")]
 
 
 def test_tags_decode_as_the_conll_scorer_reads_them():
@@ -218,12 +226,12 @@ MENTION_FILES = {
 @pytest.mark.parametrize("kind", MENTION_READERS)
 def test_mentions_from_every_other_tool(pack, tmp_path, caplog, kind):
     (tmp_path / "mentions").write_text(MENTION_FILES[kind])
-    examples = [Example("7", "", "A heart attack. Take aspirin"), Example("8", "", "fever")]
-    attach_mentions(examples, [str(tmp_path / "mentions")], pack().lexicon)
-    assert [each.mentions for each in examples] == [[(2, 14, "D3"), (21, 28, "D1")], []]
+    examples = [Example("7", "", ("A heart attack. Take aspirin",)), Example("8", "", ("fever",))]
+    examples = with_mentions(examples, [str(tmp_path / "mentions")], pack().lexicon)
+    assert [each.mentions_in(0) for each in examples] == [[(2, 14, "D3"), (21, 28, "D1")], []]
     assert "1 examples that the files do not cover" in caplog.text
     with pytest.raises(ValueError, match="cover none"):
-        attach_mentions(examples[1:], [str(tmp_path / "mentions")], pack().lexicon)
+        with_mentions(examples[1:], [str(tmp_path / "mentions")], pack().lexicon)
 
 
 def test_metrics_give_the_values_worked_out_by_hand():
@@ -241,7 +249,7 @@ def test_metrics_give_the_values_worked_out_by_hand():
 
 @pytest.mark.parametrize("by_article", [True, False])
 def test_folds_hold_out_each_example_once(by_article):
-    examples = [Example(str(i), str(i), "x", label="ab"[i % 4 == 0], group=f"article {i // 6}") for i in range(60)]
+    examples = [Example(str(i), str(i), ("x",), label="ab"[i % 4 == 0], group=f"article {i // 6}") for i in range(60)]
     folds = [cut_fold(examples, 5, fold, by_article) for fold in range(5)]
     assert sorted(int(each.id) for _, held in folds for each in held) == list(range(60))
     for train, held in folds:
@@ -275,8 +283,8 @@ def test_clean_mends_questions_and_keeps_the_answer_in_place(cli, tmp_path, layo
             [{"question": question, "context": ARTICLE, "answers": {"text": ["α cells"], "answer_start": [start]}}],
         )
     changes = cli("clean", tmp_path / "in.json", output=tmp_path / "out.json").rows
-    (example,) = read_examples("question-answering", Source(str(tmp_path / "out.json"), {}))
-    assert example.text == cleaned and example.label == [("alpha cells", example.text_pair.rindex("alpha"), False)]
+    (example,) = read_examples(TASKS["question-answering"].read, Source(str(tmp_path / "out.json"), {}))
+    assert example.text == cleaned and example.label == [("alpha cells", example.texts[1].rindex("alpha"), False)]
     assert [each["after"] for each in changes if each["field"] == "question"][-1:] == [cleaned] * (cleaned != question)
     assert cli("clean", tmp_path / "out.json", output=tmp_path / "again.json").rows == []
     cli("clean", tmp_path / "in.json", output=tmp_path / "out.json", fails="--overwrite")
@@ -286,7 +294,7 @@ def test_clean_leaves_none_of_covid_qas_bad_offsets(cli, data, tmp_path):
     changes = cli("clean", data / "covid_qa/200423_covidQA.json", output=tmp_path / "out.json").rows
     answers = [
         answer
-        for each in read_examples("question-answering", Source(str(tmp_path / "out.json"), {}))
+        for each in read_examples(TASKS["question-answering"].read, Source(str(tmp_path / "out.json"), {}))
         for answer in each.label
     ]
     assert sum(each["rule"] == "offset" for each in changes) == 234
@@ -306,7 +314,7 @@ def test_clean_leaves_none_of_covid_qas_bad_offsets(cli, data, tmp_path):
 )
 def test_published_task_data(data, task, path, count):
     rows = count or len((data / path).read_text(encoding="utf-8").splitlines()) - 1
-    assert len(read_examples(task, Source(str(data / path), {}))) == rows
+    assert len(read_examples(TASKS[task].read, Source(str(data / path), {}))) == rows
 
 
 def test_published_metamap_output(data):

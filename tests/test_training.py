@@ -14,15 +14,15 @@ from tiny import PAIR, VOCABULARIES, wake, write_rows
 
 from knowledge_bert import KnowledgeBertForSequenceClassification, KnowledgeBertTokenizer
 from knowledge_bert.answering import ArticleReader, Candidate, ReadingOptions, best_answer, best_span
+from knowledge_bert.arguments.recipes import read_recipe, recipe_names
+from knowledge_bert.data.examples import Example
+from knowledge_bert.data.questions import locate_answer
+from knowledge_bert.data.spans import LabelledSpan
+from knowledge_bert.files.results import load_json, load_lines
 from knowledge_bert.fusion import FUSIONS
+from knowledge_bert.inference.checkpoints import Checkpoint
 from knowledge_bert.ranking import WindowRanker
-from knowledge_bert.training.arguments import parse_arguments, recipe_names
-from knowledge_bert.training.checkpoints import Checkpoint
-from knowledge_bert.training.examples import Example
-from knowledge_bert.training.output import load_json, load_lines
-from knowledge_bert.training.tasks import TASKS, QuestionAnswering, TokenClassification
-from knowledge_bert.training.tasks.answer_data import locate_answer
-from knowledge_bert.training.tasks.entity_data import Entity
+from knowledge_bert.tasks import TASKS, QuestionAnswering, TokenClassification
 
 CLASSES = "text-classification"
 FILLER = "We gave it today. Take this now. " * 6
@@ -107,9 +107,10 @@ def test_gold_spans_decode_back_to_the_gold_text(make_task, family, fusion, gold
     task = make_task(
         QuestionAnswering, fusion, family, max_seq_length=90, doc_stride=45, max_windows=0, max_negative_windows=-1
     )
-    example = Example("1", "", "What is fever?", ARTICLE, [locate_answer(ARTICLE, gold, 0)])
+    example = Example("1", "", ("What is fever?", ARTICLE), [locate_answer(ARTICLE, gold, 0)])
     positions = {
-        tuple(each["input_ids"]): (each["start_positions"], each["end_positions"]) for each in task.features([example])
+        tuple(each["input_ids"]): (each["start_positions"], each["end_positions"])
+        for each in task.features([example])[0]
     }
     assert 0 < sum(start > 0 for start, _ in positions.values()) < len(positions)
 
@@ -128,12 +129,12 @@ def test_gold_spans_decode_back_to_the_gold_text(make_task, family, fusion, gold
 def test_gold_entities_decode_back_through_sentences_and_windows(make_task, family, fusion):
     text = f"Stroke now. Take {'it and ' * 20}a heart attack fever. Then ASA."
     gold = [
-        Entity(text.index(words), text.index(words) + len(words), "X")
+        LabelledSpan(text.index(words), text.index(words) + len(words), "X")
         for words in ("Stroke", "heart attack", "fever", "ASA")
     ]
     task = make_task(TokenClassification, fusion, family, dict(enumerate(["O", "B-X", "I-X"])), max_seq_length=30)
-    example = Example("1", "", text, label=gold)
-    labels = {tuple(each["input_ids"]): each["labels"] for each in task.features([example])}
+    example = Example("1", "", (text,), label=gold)
+    labels = {tuple(each["input_ids"]): each["labels"] for each in task.features([example])[0]}
     assert len(labels) > 3
 
     def oracle(batch):
@@ -150,10 +151,10 @@ def test_answerless_windows_are_capped_and_what_is_lost_is_counted(make_task):
         [locate_answer(ARTICLE, "gout", 0)],
         [locate_answer(ARTICLE, FILLER, 0)],
     ]
-    features = task.features([Example("1", "", "What of stroke?", ARTICLE, label) for label in labels])
+    features, notes = task.features([Example("1", "", ("What of stroke?", ARTICLE), label) for label in labels])
     negatives = [task.tokenizer.decode(each["input_ids"]) for each in features if each["start_positions"] == 0]
     assert len(negatives) == 4 and "stroke and fever" in negatives[0]
-    assert [count for what, count in task.notes.items() if "repaired" in what or "skipped" in what] == [1, 1, 1]
+    assert [count for what, count in notes.items() if "repaired" in what or "skipped" in what] == [1, 1, 1]
 
 
 def test_the_graph_finds_the_window_with_a_synonym_and_an_article_is_linked_once(make_task, monkeypatch):
@@ -165,8 +166,8 @@ def test_the_graph_finds_the_window_with_a_synonym_and_an_article_is_linked_once
     assert "heart attack" not in best("none")[1]
     reader, window = best("residual")
     assert "heart attack" in window
-    linked, links = [], reader.tokenizer._links
-    monkeypatch.setattr(reader.tokenizer, "_links", lambda texts, given: linked.extend(texts) or links(texts, given))
+    linked, links = [], reader.tokenizer.links_in
+    monkeypatch.setattr(reader.tokenizer, "links_in", lambda texts, given: linked.extend(texts) or links(texts, given))
     reader.best_windows("Fever?", ARTICLE)
     assert linked == ["Fever?"]
 
@@ -282,12 +283,12 @@ def test_a_data_set_by_name_no_training_and_going_on_from_a_checkpoint(cli, drug
 @pytest.mark.parametrize("recipe", recipe_names())
 def test_every_recipe_runs_on_a_slice(cli, drugs, tmp_path, monkeypatch, recipe):
     monkeypatch.setenv("PYSTOW_HOME", str(tmp_path))
-    settings = parse_arguments([recipe, "--use_cpu"])
+    settings = read_recipe(recipe)
     flags = {
-        key: drugs[settings.data.task][key]
+        key: drugs[settings["task"]][key]
         for key in ("model_name_or_path", "knowledge", "train_file", "validation_file", "use_cpu")
     }
-    if settings.data.num_folds:
+    if settings.get("num_folds"):
         names = [line.split()[0] for line in Path(flags["knowledge"]).read_text().splitlines()]
         entities = write_rows(
             tmp_path / "entities.jsonl", [{"name": name, "definition": f"A drug, {name}."} for name in names]
@@ -301,7 +302,7 @@ def test_every_recipe_runs_on_a_slice(cli, drugs, tmp_path, monkeypatch, recipe)
         }
     results = cli("train", recipe, **flags, num_train_epochs=1, output_dir=tmp_path / "out").rows[0]
     config = load_json(next((tmp_path / "out").glob("fold-1/config.json"), tmp_path / "out/config.json"))
-    assert results["eval_samples"] > 0 and config["fusion"] == (settings.model.fusion or "residual")
+    assert results["eval_samples"] > 0 and config["fusion"] == settings.get("fusion", "residual")
 
 
 @pytest.mark.parametrize(
@@ -311,7 +312,7 @@ def test_every_recipe_runs_on_a_slice(cli, drugs, tmp_path, monkeypatch, recipe)
         ({"text_column": "title"}, "no column 'title'"),
         ({"knowledge": "absent.tsv"}, "absent.tsv does not exist"),
         ({"vectors": "magic"}, "Choose from: auto"),
-        ({"fusion": "magic"}, "invalid choice"),
+        ({"fusion": "magic"}, "Choose from: residual"),
         ({"lerning_rate": 1}, "Did you mean --learning_rate?"),
         ({"knowledge": None}, "--knowledge is missing"),
         ({"train_file": None}, "no training data"),
@@ -429,11 +430,11 @@ def test_an_export_never_stands_in_for_the_model_beside_it(cli, drugs, trained, 
 
 def test_questions_in_any_order_read_each_article_once(make_task, monkeypatch):
     task, linked = make_task(QuestionAnswering), []
-    links = task.tokenizer._links
-    monkeypatch.setattr(task.tokenizer, "_links", lambda texts, given: linked.extend(texts) or links(texts, given))
-    examples = [Example(str(index), "", "What?", context) for index, context in enumerate(["fever", "stroke"] * 20)]
+    links = task.tokenizer.links_in
+    monkeypatch.setattr(task.tokenizer, "links_in", lambda texts, given: linked.extend(texts) or links(texts, given))
+    examples = [Example(str(index), "", ("What?", context)) for index, context in enumerate(["fever", "stroke"] * 20)]
     predictions = task.predict(lambda batch: np.zeros((*batch["input_ids"].shape, 2)), examples)
-    assert [(each["id"], each["answer"]) for each in predictions] == [(each.id, each.text_pair) for each in examples]
+    assert [(each["id"], each["answer"]) for each in predictions] == [(each.id, each.texts[1]) for each in examples]
     assert [text for text in linked if text != "What?"] == ["fever", "stroke"]
 
 

@@ -150,6 +150,14 @@ def save_backbone(folder, family="bert", auto_class=AutoModel, **settings):
     return str(folder)
 
 
+def as_flags(settings):
+    argv = []
+    for name, value in settings.items():
+        if value is not None:
+            argv += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
+    return argv
+
+
 def write_rows(path, rows):
     path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     return str(path)

@@ -123,13 +123,13 @@ def index_aliases(
         ):
             phrases, row = hash_phrases(strings.to_pylist(), prefix_filter), rows[index]
             acronym = _is_acronym(phrases, traits.name_in_capitals[row])
-            usable = phrases.letters + phrases.signs + phrases.digits * (not options.no_numbers) > 0
+            usable = phrases.letters + phrases.signs + (0 if options.no_numbers else phrases.digits) > 0
             usable &= (acronym & (phrases.capitals > 1)) | ~np.isin(phrases.hashes[FOLDED], function_words[FOLDED])
             keys = np.where(acronym, phrases.hashes[CASED], phrases.hashes[FOLDED])
             inflected = usable & ~acronym & (phrases.hashes[STEMMED] != keys)
             is_name = pc.equal(strings, traits.names.take(row - 1)).to_numpy(zero_copy_only=False)
             rank = (is_name << 28) + traits.generality[row].clip(max=(1 << 28) - 1)
-            found.append((keys[usable], row[usable], rank[usable] + (found is listed) * (1 << 29)))
+            found.append((keys[usable], row[usable], rank[usable] + (1 << 29 if found is listed else 0)))
             found.append((phrases.hashes[STEMMED, inflected], row[inflected], rank[inflected]))
             acronyms.append((keys[usable & acronym], row[usable & acronym], 0 * rank[usable & acronym]))
 

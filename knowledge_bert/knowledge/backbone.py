@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from transformers import AutoModel, AutoTokenizer
 
 from ..families import max_positions, mean_of_tokens
+from ..loading import warn_of_random_weights, without_load_report
 from ..storage import map_arrays, write_arrays
 from .indexing import digest
 
@@ -25,9 +26,11 @@ class Backbone:
     def __init__(self, name: str | os.PathLike) -> None:
         self.name = name
         self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        self.model, report = AutoModel.from_pretrained(
-            name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
-        )
+        with without_load_report():
+            self.model, report = AutoModel.from_pretrained(
+                name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+            )
+        warn_of_random_weights(self.model, report, name)
         self.has_trained_pooler = getattr(self.model, "pooler", None) is not None and not any(
             key.startswith("pooler.") for key in report["missing_keys"]
         )

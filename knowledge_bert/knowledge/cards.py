@@ -21,10 +21,11 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
 
 def pack_facts(info: dict[str, Any]) -> list[tuple[str, object]]:
     graph = info["graph"]
+    licence = graph["license"] or "not stated"
     return [
         ("Graph", graph["source"]),
         ("Graph version", graph["version"] or "not stated"),
-        ("Graph licence", (graph["license"] or "not stated") + " (sharing is restricted)" * graph["restricted"]),
+        ("Graph licence", f"{licence} (sharing is restricted)" if graph["restricted"] else licence),
         ("Entities", f"{info['entities']:,}"),
         ("Vectors", f"{info['vectors']}, {info['dim']} wide"),
     ]

@@ -10,6 +10,8 @@ import torch
 
 from ..lexicon import Lexicon
 from ..linking import find_links
+from ..modeling_base import KnowledgeBertPreTrainedModel
+from ..tokenization import KnowledgeBertTokenizer
 from .aliases import AliasIndex, LinkerOptions
 from .graph import KnowledgeGraph
 from .indexing import build_lexicon, graph_of, index_graph
@@ -18,7 +20,10 @@ logger = logging.getLogger(__name__)
 
 
 def edit_knowledge(
-    model: Any, tokenizer: Any, add: KnowledgeGraph | None = None, remove: Iterable[Sequence[str]] = ()
+    model: KnowledgeBertPreTrainedModel,
+    tokenizer: KnowledgeBertTokenizer,
+    add: KnowledgeGraph | None = None,
+    remove: Iterable[Sequence[str]] = (),
 ) -> None:
     """Add entities, aliases and facts to a model and its tokenizer, and remove facts. Both change in place.
 
@@ -26,32 +31,35 @@ def edit_knowledge(
     already knows how to read. Every other entity keeps its vector.
 
     Args:
+        model: A KnowledgeBert model.
+        tokenizer: Its tokenizer.
         add: A graph of additions. Its triples may name the model's entities, by id or by name. An entity with a known
             id adds its name and aliases to that entity.
         remove: Facts to remove, as (head, relation, tail). To correct a fact, remove it and add the right one.
     """
     lexicon: Lexicon | None = tokenizer.lexicon
-    if lexicon is None or lexicon.fingerprint != (model.config.pack or {}).get("fingerprint"):
+    pack = model.config.pack or {}
+    if lexicon is None or lexicon.fingerprint != pack.get("fingerprint"):
         raise ValueError("The tokenizer and the model do not share a pack. Load both from the same checkpoint.")
     graph = graph_of(lexicon)
-    known_edges = graph._edges
+    known_edges = graph.edges
     index = AliasIndex(*(lexicon.arrays[name] for name in AliasIndex._fields))
     changed: set[int] = set()
     for fact in remove:
         head, relation, tail = fact
-        relation_number = graph._relations.index(relation) if relation in graph._relations else -1
+        relation_number = graph.relations.index(relation) if relation in graph.relations else -1
         edge = [_find(lexicon, head) - 1, relation_number, _find(lexicon, tail) - 1]
-        if not (is_fact := (graph._edges == edge).all(axis=1)).any():
+        if not (is_fact := (graph.edges == edge).all(axis=1)).any():
             facts = (
                 [(name, lexicon.entity_id(row)) for name, row in lexicon.facts(edge[0] + 1, 10)] if edge[0] >= 0 else []
             )
             raise ValueError(
                 f"The checkpoint has no fact {tuple(fact)} to remove. Of {head!r} it knows: {facts or 'nothing'}."
             )
-        graph._edges = graph._edges[~is_fact]
+        graph.edges = graph.edges[~is_fact]
         changed.add(edge[0])
     if add is not None:
-        index = _add(graph, index, add, lexicon, model.config.pack["linker"], changed)
+        index = _add(graph, index, add, lexicon, pack["linker"], changed)
 
     table = model.base_model.entity_table
     if table is not None:
@@ -61,7 +69,7 @@ def edit_knowledge(
     tokenizer.lexicon = build_lexicon(graph, index)
     tokenizer.fingerprint = tokenizer.lexicon.fingerprint
     model.config.pack = {
-        **model.config.pack,
+        **pack,
         "fingerprint": tokenizer.fingerprint,
         "entities": len(graph),
         "graph": graph.info,
@@ -93,12 +101,12 @@ def _add(
     is_new = rows == 0
     rows[is_new] = len(graph) + 1 + np.arange(is_new.sum())
     graph.entities = pa.concat_tables([graph.entities, add.entities.filter(is_new)])
-    graph._relations += [name for name in add._relations if name not in graph._relations]
-    relations = np.array([graph._relations.index(name) for name in add._relations], dtype=np.int32)
-    for head, relation, tail in add._edges:
+    graph.relations += [name for name in add.relations if name not in graph.relations]
+    relations = np.array([graph.relations.index(name) for name in add.relations], dtype=np.int32)
+    for head, relation, tail in add.edges:
         edge = np.array([rows[head] - 1, relations[relation], rows[tail] - 1], dtype=np.int32)
-        if not (graph._edges == edge).all(axis=1).any():
-            graph._edges = np.vstack([graph._edges, edge])
+        if not (graph.edges == edge).all(axis=1).any():
+            graph.edges = np.vstack([graph.edges, edge])
             changed.add(int(edge[0]))
     changed.update((rows[is_new] - 1).tolist())
     if add.info["restricted"]:
@@ -122,7 +130,7 @@ def _add(
 def _place(old: torch.Tensor, known_edges: np.ndarray, graph: KnowledgeGraph, changed: set[int]) -> torch.Tensor:
     """The table with vectors for the `changed` entities. One whose facts point to another of them waits for it."""
     table = torch.cat([old, old.new_zeros(len(graph) + 1 - len(old), old.shape[1])])
-    waiting = {entity: graph._edges[graph._edges[:, 0] == entity] for entity in sorted(changed)}
+    waiting = {entity: graph.edges[graph.edges[:, 0] == entity] for entity in sorted(changed)}
     while waiting:
         entity = next(
             (each for each, facts in waiting.items() if not waiting.keys() & set(facts[:, 2])), next(iter(waiting))

@@ -11,9 +11,9 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from ..files.text import check_exists, read_lines, suffix_of
 from .extras import require_extra
 from .graph import KnowledgeGraph
-from .tables import check_exists, read_lines, suffix_of
 
 logger = logging.getLogger(__name__)
 
@@ -93,14 +93,14 @@ def read_embeddings(graph: KnowledgeGraph, path: Path, id_file: str | None, enco
 
 
 def train_embeddings(graph: KnowledgeGraph, model_name: str, epochs: int, seed: int) -> GraphEmbeddings:
-    if not len(graph._edges):
+    if not len(graph.edges):
         raise ValueError("The graph has no triples to train embeddings on. Add triples, or use --vectors auto.")
     purpose = "Training graph embeddings"
     models, training, triples = (
         require_extra(f"pykeen.{m}", "kge", purpose) for m in ("models", "training", "triples")
     )
     factory = triples.CoreTriplesFactory.create(
-        torch.from_numpy(graph._edges.astype(np.int64)), num_entities=len(graph), num_relations=len(graph._relations)
+        torch.from_numpy(graph.edges.astype(np.int64)), num_entities=len(graph), num_relations=len(graph.relations)
     )
     # RotatE's values are complex: two numbers each.
     width = _DIM // 2 if model_name == "rotate" else _DIM
@@ -114,5 +114,5 @@ def train_embeddings(graph: KnowledgeGraph, model_name: str, epochs: int, seed: 
         vectors = model.eval().entity_representations[0]().cpu()
     if vectors.is_complex():
         vectors = torch.view_as_real(vectors).flatten(1)
-    known = np.bincount(graph._edges[:, ::2].ravel(), minlength=len(graph)) > 0
+    known = np.bincount(graph.edges[:, ::2].ravel(), minlength=len(graph)) > 0
     return GraphEmbeddings(vectors.detach().numpy() * known[:, None], known)

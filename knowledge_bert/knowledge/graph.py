@@ -3,20 +3,30 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..files.records import numbered, table_of_records
+from ..files.text import check_exists
 from .readers import read_fragment
 from .readers.fragment import ENTITY_SCHEMA, MAX_ALIAS_LENGTH, TEXT, Entity, Fragment, ReadOptions, to_table
 from .readers.tabular import fragment_of_table
-from .tables import check_exists, numbered, table_of_records
 
 logger = logging.getLogger(__name__)
+
+
+class GraphInfo(TypedDict, total=False):
+    source: str | None
+    version: str | None
+    license: str | None
+    graph_source: str | None
+    graph_version: str | None
+    graph_license: str | None
+    restricted: bool
 
 
 class KnowledgeGraph:
@@ -29,67 +39,102 @@ class KnowledgeGraph:
 
     def __init__(self, entities: pa.Table, edges: np.ndarray, relations: Sequence[str], info: dict[str, Any]) -> None:
         self.entities = entities
-        self._edges = edges  # a row for each triple: the positions of its head, relation and tail
-        self._relations = list(relations)
+        self.edges = edges  # a row for each triple: the positions of its head, relation and tail
+        self.relations = list(relations)
         self.info = info
 
     @classmethod
-    def from_files(cls, *paths: str | os.PathLike, **options: Any) -> "KnowledgeGraph":
-        """Read and merge graph files: tables, a UMLS META folder, MeSH XML, OBO or RDF.
+    def from_files(
+        cls,
+        *paths: str | os.PathLike,
+        encoding: str = "utf-8",
+        languages: Sequence[str] = (),
+        sources: Sequence[str] = (),
+        semantic_types: Sequence[str] = (),
+        keep_suppressed: bool = False,
+        synonym_scopes: Sequence[str] = ("EXACT",),
+        hownet_filter: bool = False,
+        **info: Unpack[GraphInfo],
+    ) -> "KnowledgeGraph":
+        """Read and merge graph files.
 
         Args:
-            options: `encoding`, `languages`, `sources`, `semantic_types`, `keep_suppressed` and `synonym_scopes` for
-                the readers (see docs/graphs.md); and `source`, `version`, `license` and `restricted` for `info`.
+            paths: Tables, a UMLS META folder, MeSH XML, OBO or RDF.
+            encoding: That of the text files.
+            languages: Those of the names to read, in the UMLS and RDF.
+            sources: The UMLS's source vocabularies to keep.
+            semantic_types: Keep only the entities of these types, and the triples between them.
+            keep_suppressed: Keep the UMLS's suppressed rows and OBO's obsolete terms.
+            synonym_scopes: The OBO synonyms to keep.
+            hownet_filter: Apply `without_short_or_special_names`.
+            info: The graph's `source`, `version` and `license`, with or without `graph_` before them, and whether it
+                is `restricted`.
         """
-        reading = ReadOptions(**{f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options})
-        for path in paths:
-            check_exists(path)
-        # Every file of a UMLS folder stands for the whole folder.
-        distinct = dict.fromkeys(Path(p).parent if ".RRF" in Path(p).name.upper() else Path(p) for p in paths)
-        fragments = []
-        for path in distinct:
-            fragments.append(fragment := read_fragment(path, reading))
-            fragment.source = fragment.source or path.name
-            if skipped := [f"{count:,} {reason}" for reason, count in fragment.skipped.items() if count]:
-                logger.warning("%s: left out %s.", path, "; ".join(skipped))
-        return _merge(fragments, **options)
+        options = ReadOptions(encoding, languages, sources, semantic_types, keep_suppressed, synonym_scopes)
+        graph = read_graph(paths, options, info)
+        if options.semantic_types:
+            typed = graph.has_type(options.semantic_types)
+            graph = graph.select(np.flatnonzero(typed), graph.edges[typed[graph.edges[:, ::2]].all(axis=1)])
+        return graph.without_short_or_special_names() if hownet_filter else graph
 
     @classmethod
     def from_records(
-        cls, entities: Iterable[Mapping[str, Any]] = (), triples: Iterable[Sequence[str]] = (), **info: Any
+        cls,
+        entities: Iterable[Mapping[str, Any]] = (),
+        triples: Iterable[Sequence[str]] = (),
+        **info: Unpack[GraphInfo],
     ) -> "KnowledgeGraph":
-        """`entities` are dicts with the columns of an entity table; `triples` are (head, relation, tail)."""
+        """Make a graph of what is in memory.
+
+        Args:
+            entities: Dictionaries with the columns of an entity table.
+            triples: (head, relation, tail), which name entities by id or by name.
+            info: As for `from_files`.
+        """
         records = {
             "entities": list(map(dict, entities)),
             "triples": [dict(zip(("head", "relation", "tail"), triple, strict=False)) for triple in triples],
         }
         tables = [table_of_records(name, numbered(name, rows)) for name, rows in records.items() if rows]
-        return _merge([fragment_of_table(table) for table in tables], **info)
+        return _merge([fragment_of_table(table) for table in tables], **_without_prefix(info))
 
     def __len__(self) -> int:
         return len(self.entities)
 
     def __repr__(self) -> str:
-        return f"KnowledgeGraph({len(self):,} entities, {len(self._edges):,} triples)"
+        return f"KnowledgeGraph({len(self):,} entities, {len(self.edges):,} triples)"
 
     @property
     def triples(self) -> pa.Table:
         """An Arrow table with the columns `head`, `relation` and `tail`."""
-        ids, (head, relation, tail) = self.entities["id"], self._edges.T
+        ids, (head, relation, tail) = self.entities["id"], self.edges.T
         return pa.table(
-            {"head": ids.take(head), "relation": pa.array(self._relations, TEXT).take(relation), "tail": ids.take(tail)}
+            {"head": ids.take(head), "relation": pa.array(self.relations, TEXT).take(relation), "tail": ids.take(tail)}
         )
 
     def without_short_or_special_names(self) -> "KnowledgeGraph":
         """K2E-BERT's filter: leave out the triples whose subject has a one-character name or a special character."""
         plain = pc.match_substring_regex(self.entities["name"], r"^[\p{L}\p{N}][\p{L}\p{N}\p{M} ]+$").to_numpy()
-        edges = self._edges[plain[self._edges[:, 0]]]
-        logger.warning("The name filter left out %s of %s triples.", len(self._edges) - len(edges), len(self._edges))
+        edges = self.edges[plain[self.edges[:, 0]]]
+        logger.warning("The name filter left out %s of %s triples.", len(self.edges) - len(edges), len(self.edges))
         kept = plain.copy()
         kept[edges[:, 2]] = True
-        return self._select(np.flatnonzero(kept), edges)
+        return self.select(np.flatnonzero(kept), edges)
 
-    def _select(self, positions: np.ndarray, edges: np.ndarray) -> "KnowledgeGraph":
+    def has_type(self, types: Sequence[str]) -> np.ndarray:
+        """For each entity, whether it has one of `types`."""
+        listed = self.entities["types"]
+        names = pc.utf8_lower(pc.list_flatten(listed))
+        wanted = [name.lower() for name in ([types] if isinstance(types, str) else types)]
+        known = pc.unique(names).to_pylist()
+        if unknown := [name for name in wanted if name not in known]:
+            raise ValueError(
+                f"No entity has the type {unknown[0]!r}. The graph's types are: {', '.join(known[:30]) or 'none'}."
+            )
+        matches = pc.is_in(names, pa.array(wanted, names.type)).to_numpy()
+        return np.bincount(pc.list_parent_indices(listed).to_numpy()[matches], minlength=len(self)) > 0
+
+    def select(self, positions: np.ndarray, edges: np.ndarray) -> "KnowledgeGraph":
         """The entities at `positions`, which are sorted and hold both ends of all `edges`."""
         if not len(positions):
             raise ValueError(
@@ -97,7 +142,25 @@ class KnowledgeGraph:
             )
         edges = edges.copy()
         edges[:, ::2] = np.searchsorted(positions, edges[:, ::2])
-        return KnowledgeGraph(self.entities.take(positions), edges, self._relations, self.info)
+        return KnowledgeGraph(self.entities.take(positions), edges, self.relations, self.info)
+
+
+def read_graph(paths: Sequence[str | os.PathLike], options: ReadOptions, info: GraphInfo) -> KnowledgeGraph:
+    for path in paths:
+        check_exists(path)
+    # Every file of a UMLS folder stands for the whole folder.
+    distinct = dict.fromkeys(Path(p).parent if ".RRF" in Path(p).name.upper() else Path(p) for p in paths)
+    fragments = []
+    for path in distinct:
+        fragments.append(fragment := read_fragment(path, options))
+        fragment.source = fragment.source or path.name
+        if skipped := [f"{count:,} {reason}" for reason, count in fragment.skipped.items() if count]:
+            logger.warning("%s: left out %s.", path, "; ".join(skipped))
+    return _merge(fragments, **_without_prefix(info))
+
+
+def _without_prefix(info: GraphInfo) -> dict[str, Any]:
+    return {key.removeprefix("graph_"): value for key, value in info.items()}
 
 
 def _merge_repeated(entities: pa.Table) -> pa.Table:

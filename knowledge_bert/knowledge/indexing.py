@@ -20,6 +20,13 @@ def digest(arrays: Iterable[np.ndarray]) -> str:
     return hasher.hexdigest()[:16]
 
 
+def linkable_entities(graph: KnowledgeGraph, options: LinkerOptions) -> np.ndarray:
+    linkable = ~pc.is_in(graph.entities["id"], pa.array(options.exclude, pa.large_string())).to_numpy()
+    if options.require_definition:
+        linkable &= pc.not_equal(graph.entities["definition"], "").to_numpy()
+    return linkable
+
+
 def index_graph(
     graph: KnowledgeGraph, linkable: np.ndarray, options: LinkerOptions, prefix_filter: np.ndarray | None = None
 ) -> AliasIndex:
@@ -32,7 +39,7 @@ def index_graph(
     traits = Traits(
         names,
         name_in_capitals=np.append(False, pc.utf8_is_upper(names).to_numpy(zero_copy_only=False)),
-        generality=np.bincount(graph._edges[:, 2] + 1, minlength=len(graph) + 1),
+        generality=np.bincount(graph.edges[:, 2] + 1, minlength=len(graph) + 1),
     )
     if prefix_filter is None:  # about ten bits for each word
         prefix_filter = np.zeros(4096 + (pc.sum(pc.binary_length(aliases)).as_py() or 0) // 6, dtype=np.uint8)
@@ -68,12 +75,12 @@ def seal(arrays: dict[str, np.ndarray], relations: list[str], graph_info: dict[s
 def build_lexicon(graph: KnowledgeGraph, index: AliasIndex) -> Lexicon:
     arrays = {
         **index._asdict(),
-        **fact_arrays(graph._edges, len(graph)),
+        **fact_arrays(graph.edges, len(graph)),
         "id_order": pc.sort_indices(graph.entities["id"]).to_numpy().astype(np.int32) + 1,
     }
     for column in "id", "name", "definition":
         arrays.update(string_arrays(column, graph.entities[column]))
-    return seal(arrays, graph._relations, graph.info)
+    return seal(arrays, graph.relations, graph.info)
 
 
 def graph_of(lexicon: Lexicon) -> KnowledgeGraph:

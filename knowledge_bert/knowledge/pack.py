@@ -5,11 +5,11 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, fields
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -18,19 +18,41 @@ import pyarrow.parquet as pq
 from huggingface_hub import HfApi
 from transformers import AutoConfig
 
+from ..atomic import PARTIAL_SUFFIX, replacing
+from ..files.results import write_json, write_text
+from ..files.text import read_lines
 from ..lexicon import Lexicon
+from ..licensing import check_may_publish
 from ..linking import Mention, describe_links, find_links
-from ..provenance import PACK_FILE, check_may_publish, describe_backbone, open_pack, pack_file
-from ..storage import FORMAT_VERSION, write_arrays
+from ..storage import PACK_FORMAT, write_arrays
+from ..stored_pack import PACK_FILE, describe_backbone, open_pack, pack_file
 from .aliases import AliasIndex, LinkerOptions
 from .cards import pack_card
 from .graph import KnowledgeGraph
-from .indexing import build_lexicon, digest, fact_arrays, graph_of, index_graph, seal, string_arrays
+from .indexing import build_lexicon, digest, fact_arrays, graph_of, index_graph, linkable_entities, seal, string_arrays
 from .vectors import CONTROLS, VECTORS, Ingredients, VectorOptions, compute_vectors, derangement, parse_vectors
 
 logger = logging.getLogger(__name__)
 
-PACK_PART = re.compile(r"(lexicon|vectors|entities)-[0-9a-f]{16}\.(safetensors|parquet)(\.partial)?")
+PACK_PART = re.compile(r"(lexicon|vectors|entities)-[0-9a-f]{16}\.(safetensors|parquet)(\..*partial)?")
+
+
+class BuildOptions(TypedDict, total=False):
+    exclude: Sequence[str]
+    exclude_file: str | os.PathLike
+    no_numbers: bool
+    unique_acronyms: bool
+    no_derivations: bool
+    require_definition: bool
+    require_vector: bool
+    dim: int | None
+    graph_embeddings: str
+    graph_embedding_ids: str | None
+    graph_embedding_epochs: int
+    match_scale: bool
+    definition_cache: str | None
+    encoding: str
+    seed: int
 
 
 class KnowledgePack:
@@ -41,7 +63,13 @@ class KnowledgePack:
         info: What the pack records of itself: its graph, backbone and vectors, and how well they were aligned.
     """
 
-    def __init__(self, info: dict[str, Any], lexicon: Lexicon, vectors: np.ndarray, graph: Any) -> None:
+    def __init__(
+        self,
+        info: dict[str, Any],
+        lexicon: Lexicon,
+        vectors: np.ndarray,
+        graph: KnowledgeGraph | Callable[[], KnowledgeGraph],
+    ) -> None:
         self.info = {**info, "fingerprint": lexicon.fingerprint, "entities": len(lexicon), "dim": vectors.shape[1]}
         self.info.pop("files", None)
         self.lexicon, self.vectors = lexicon, vectors
@@ -55,7 +83,7 @@ class KnowledgePack:
         vectors: str = "auto",
         corpus: Iterable[str] | None = None,
         semantic_types: Sequence[str] = (),
-        **options: Any,
+        **options: Unpack[BuildOptions],
     ) -> "KnowledgePack":
         """Index the graph's names, and compute its vectors.
 
@@ -68,12 +96,15 @@ class KnowledgePack:
             options: The linker's (see docs/linking.md) and the vectors' (see docs/fusions.md).
         """
         control, source = parse_vectors(vectors)
-        linker = LinkerOptions(**{f.name: options.pop(f.name) for f in fields(LinkerOptions) if f.name in options})
-        ingredients = Ingredients(graph, backbone, VectorOptions(**options))
+        given: dict[str, Any] = dict(options)
+        if path := given.pop("exclude_file", None):
+            given["exclude"] = [*given.get("exclude", ()), *read_exclusions(path, given.get("encoding", "utf-8"))]
+        linker = LinkerOptions(**{f.name: given.pop(f.name) for f in fields(LinkerOptions) if f.name in given})
+        ingredients = Ingredients(graph, backbone, VectorOptions(**given))
         described = describe_backbone(backbone, AutoConfig.from_pretrained(backbone, trust_remote_code=False))
 
-        linkable = ~pc.is_in(graph.entities["id"], pa.array(linker.exclude, pa.large_string())).to_numpy()
-        if linker.require_definition or (linker.require_vector and VECTORS[source].needs_definitions):
+        linkable = linkable_entities(graph, linker)
+        if linker.require_vector and VECTORS[source].needs_definitions:
             linkable &= pc.not_equal(graph.entities["definition"], "").to_numpy()
         if linker.require_vector and VECTORS[source].needs_embeddings:
             linkable &= ingredients.embeddings.known
@@ -89,7 +120,7 @@ class KnowledgePack:
         table = np.zeros((len(graph) + 1, computed.shape[1]), dtype=np.float16)
         table[np.searchsorted(kept, wanted) + 1] = computed
         info = {
-            "format_version": FORMAT_VERSION,
+            "format_version": PACK_FORMAT,
             "graph": graph.info,
             "backbone": described,
             "vectors": source,
@@ -102,7 +133,12 @@ class KnowledgePack:
 
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike, **hub_options: Any) -> "KnowledgePack":
-        """Open a pack from its folder or its Hub id. Its arrays are mapped, not read."""
+        """Open a pack from its folder or its Hub id. Its arrays are mapped, not read.
+
+        Args:
+            name: The folder or the Hub id.
+            hub_options: `revision`, `token`, `cache_dir` and the like, as for transformers' `from_pretrained`.
+        """
         info, lexicon, vectors = open_pack(name, **hub_options)
         entities = pack_file(name, info["files"]["entities"], **hub_options)
 
@@ -142,6 +178,10 @@ class KnowledgePack:
         """A smaller pack, of the entities that `corpus` mentions and that have one of `semantic_types`.
 
         They keep their vectors and facts. The tails of those facts stay as names, and are not linked.
+
+        Args:
+            corpus: Texts. None keeps the entities whether they are mentioned or not.
+            semantic_types: Types. None of them keeps every type.
         """
         wanted = _choose(self.graph, self.lexicon, corpus, semantic_types)
         index = AliasIndex(*(self.lexicon.arrays[name] for name in AliasIndex._fields))
@@ -149,7 +189,12 @@ class KnowledgePack:
         return KnowledgePack(self.info, build_lexicon(graph, index), self.vectors[np.append(0, kept + 1)], graph)
 
     def as_control(self, control: str = "shuffled", seed: int = 0) -> "KnowledgePack":
-        """The same links with the wrong knowledge: "shuffled" or "random" vectors, and other entities' facts."""
+        """The same links with the wrong knowledge: "shuffled" or "random" vectors, and other entities' facts.
+
+        Args:
+            control: "shuffled" or "random".
+            seed: Decides which entity gets what.
+        """
         parse_vectors(control)
         random, vectors = np.random.default_rng(seed), self.vectors.copy()
         present = vectors.any(axis=1)
@@ -157,7 +202,7 @@ class KnowledgePack:
 
         # Some fusions read facts and definitions, not vectors. Each goes to another entity that had some.
         remembered, arrays = graph_of(self.lexicon), dict(self.lexicon.arrays)
-        edges, count = remembered._edges, len(self)
+        edges, count = remembered.edges, len(self)
         heads, head_index = np.unique(edges[:, 0], return_inverse=True)
         edges[:, 0] = heads[derangement(len(heads), random)][head_index]
         defined, source = np.flatnonzero(np.diff(arrays["definition_offsets"])), np.arange(count)
@@ -165,7 +210,7 @@ class KnowledgePack:
         arrays.update(
             fact_arrays(edges, count), **string_arrays("definition", remembered.entities["definition"].take(source))
         )
-        lexicon = seal(arrays, remembered._relations, remembered.info)
+        lexicon = seal(arrays, remembered.relations, remembered.info)
         name = f"{control}:{self.info['vectors'].rpartition(':')[2]}"
         return KnowledgePack({**self.info, "vectors": name}, lexicon, vectors, lambda: self.graph)
 
@@ -180,7 +225,6 @@ class KnowledgePack:
             "vectors": f"vectors-{stamp}.safetensors",
             "entities": f"entities-{stamp}.parquet",
         }
-        manifest, entities = folder / f"{PACK_FILE}.partial", folder / f"{files['entities']}.partial"
         before = set(folder.iterdir())
         try:
             self.lexicon.save(folder / files["lexicon"])
@@ -189,30 +233,45 @@ class KnowledgePack:
                 {"vectors": self.vectors},
                 {"fingerprint": self.lexicon.fingerprint, "vectors": self.info["vectors"]},
             )
-            pq.write_table(self.graph.entities.select(["aliases", "types"]), entities, compression="zstd")
-            entities.replace(folder / files["entities"])
-            manifest.write_text(json.dumps({**self.info, "files": files}, indent=2), encoding="utf-8")
+            with replacing(folder / files["entities"]) as partial:
+                pq.write_table(self.graph.entities.select(["aliases", "types"]), partial, compression="zstd")
+            write_json(folder / PACK_FILE, {**self.info, "files": files})
         except OSError:
             for path in set(folder.iterdir()) - before:
                 path.unlink()
             raise
-        manifest.replace(folder / PACK_FILE)
         for path in folder.iterdir():
-            if PACK_PART.fullmatch(path.name) and path.name not in files.values():
+            is_stale = (
+                PACK_PART.fullmatch(path.name)
+                or path.name.startswith(f"{PACK_FILE}.")
+                and path.suffix == PARTIAL_SUFFIX
+            )
+            if is_stale and path.name not in files.values():
                 path.unlink()
 
     def push_to_hub(
         self, repo_id: str, *, private: bool | None = None, token: str | None = None, allow_restricted: bool = False
     ) -> str:
-        """Upload the pack with a card. A restricted graph's goes only to a private repository, unless allowed."""
+        """Upload the pack with a card. A restricted graph's goes only to a private repository, unless allowed.
+
+        Args:
+            repo_id: The repository, which is made if it does not exist.
+            private: Whether a new repository is private.
+            token: A Hub token, in place of the stored one.
+            allow_restricted: Push a licensed graph's content to a public repository.
+        """
         check_may_publish(self.info["graph"], repo_id, private, token, allow_restricted)
         api = HfApi(token=token)
         repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
-            Path(folder, "README.md").write_text(pack_card(self.info, repo_id), encoding="utf-8")
+            write_text(Path(folder, "README.md"), pack_card(self.info, repo_id))
             stale = [f"{part}-*" for part in ("lexicon", "vectors", "entities")]
             return str(api.upload_folder(repo_id=repo_id, folder_path=folder, delete_patterns=stale))
+
+
+def read_exclusions(path: str | os.PathLike, encoding: str) -> list[str]:
+    return list(filter(None, map(str.strip, read_lines(path, encoding))))
 
 
 def _choose(graph: KnowledgeGraph, lexicon: Lexicon, corpus: Iterable[str] | None, types: Sequence[str]) -> np.ndarray:
@@ -222,16 +281,7 @@ def _choose(graph: KnowledgeGraph, lexicon: Lexicon, corpus: Iterable[str] | Non
     while batch := list(islice(texts, 1000)):
         chosen[[row - 1 for links in find_links(lexicon, batch) for _, _, row in links]] = True
     if types:
-        listed = graph.entities["types"]
-        names = pc.utf8_lower(pc.list_flatten(listed))
-        wanted = [name.lower() for name in ([types] if isinstance(types, str) else types)]
-        known = pc.unique(names).to_pylist()
-        if unknown := [name for name in wanted if name not in known]:
-            raise ValueError(
-                f"No entity has the type {unknown[0]!r}. The graph's types are: {', '.join(known[:30]) or 'none'}."
-            )
-        matches = pc.is_in(names, pa.array(wanted, names.type)).to_numpy()
-        chosen &= np.bincount(pc.list_parent_indices(listed).to_numpy()[matches], minlength=len(graph)) > 0
+        chosen &= graph.has_type(types)
     return np.flatnonzero(chosen)
 
 
@@ -241,9 +291,9 @@ def _cut(
     """Keep the `wanted` entities and their facts' tails. Aliases go on meaning what they meant in the whole graph."""
     if len(wanted) == len(graph):
         return wanted, graph, index
-    edges = graph._edges[np.isin(graph._edges[:, 0], wanted)]
+    edges = graph.edges[np.isin(graph.edges[:, 0], wanted)]
     kept = np.union1d(wanted, edges[:, 2])
-    graph = graph._select(kept, edges)
+    graph = graph.select(kept, edges)
     linked = np.isin(index.alias_rows - 1, wanted)
     rows = (np.searchsorted(kept, index.alias_rows[linked] - 1) + 1).astype(np.int32)
     return (

@@ -26,7 +26,7 @@ _UNSHARED_WEIGHT = 0.25
 class _Features:
     def __init__(self, graph: KnowledgeGraph) -> None:
         self._entities, count = graph.entities, len(graph)
-        heads, _, tails = graph._edges[np.argsort(graph._edges[:, 0], kind="stable")].T
+        heads, _, tails = graph.edges[np.argsort(graph.edges[:, 0], kind="stable")].T
         early = np.arange(len(heads)) - np.searchsorted(heads, heads) < _MAX_FACTS
 
         def matrix(kept: np.ndarray) -> sparse.csr_matrix:

@@ -30,7 +30,7 @@ DERIVATIONS = [
 def make_variants(aliases: pa.Array, derivations: bool) -> tuple[pa.Array, np.ndarray]:
     """The variants of `aliases`, and for each the index of the alias that it was made from."""
     variants, origins = [], []
-    for pattern, replacement in SPELLINGS + DERIVATIONS * derivations:
+    for pattern, replacement in SPELLINGS + DERIVATIONS if derivations else SPELLINGS:
         matches = pc.match_substring_regex(aliases, pattern)
         variants.append(pc.replace_substring_regex(aliases.filter(matches), pattern, replacement))
         origins.append(np.flatnonzero(matches.to_numpy(zero_copy_only=False)))

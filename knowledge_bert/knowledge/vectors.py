@@ -84,9 +84,9 @@ def _aligned(
         )
     pairs = pairs[:_MAX_PAIRS]
     if len(pairs) < 2:
+        needed = "a graph embedding and a name in the vocabulary" if one_word_names else "a graph embedding"
         raise ValueError(
-            f"Only {len(pairs)} entities have a graph embedding{' and a name in the vocabulary' * one_word_names}, too "
-            "few to learn an alignment from. Use --vectors auto."
+            f"Only {len(pairs)} entities have {needed}, too few to learn an alignment from. Use --vectors auto."
         )
     mapping = align(embeddings.vectors[pairs], backbone.embed_names(ingredients.texts("name", pairs)))
     names = backbone.embed_names(ingredients.texts("name", held_out))
@@ -125,7 +125,7 @@ def _with_definitions(align: alignment.Aligner, ingredients: Ingredients, positi
     return (aligned + defined) / np.maximum(aligned.any(1).astype(np.float16) + defined.any(1), 1)[:, None]
 
 
-class Source(NamedTuple):
+class VectorSource(NamedTuple):
     compute: Callable[[Ingredients, np.ndarray], np.ndarray]  # vectors for the entities at some sorted positions
     in_word_space: bool = True
     needs_embeddings: bool = True
@@ -133,15 +133,15 @@ class Source(NamedTuple):
 
 
 VECTORS = {
-    "auto": Source(_structure, in_word_space=False, needs_embeddings=False),
-    "homogenized": Source(partial(_aligned, alignment.paper_mlp, False)),
-    "contrastive": Source(partial(_aligned, alignment.contrastive_mlp, False)),
-    "definition": Source(_definitions, needs_embeddings=False, needs_definitions=True),
-    "homogenized+definition": Source(partial(_with_definitions, alignment.paper_mlp)),
-    "contrastive+definition": Source(partial(_with_definitions, alignment.contrastive_mlp)),
-    "ebert": Source(partial(_aligned, alignment.least_squares, True)),
-    "ebert-orthogonal": Source(partial(_aligned, alignment.orthogonal, True)),
-    "ebert-normalized": Source(partial(_aligned, alignment.iterative_normalization, True)),
+    "auto": VectorSource(_structure, in_word_space=False, needs_embeddings=False),
+    "homogenized": VectorSource(partial(_aligned, alignment.paper_mlp, False)),
+    "contrastive": VectorSource(partial(_aligned, alignment.contrastive_mlp, False)),
+    "definition": VectorSource(_definitions, needs_embeddings=False, needs_definitions=True),
+    "homogenized+definition": VectorSource(partial(_with_definitions, alignment.paper_mlp)),
+    "contrastive+definition": VectorSource(partial(_with_definitions, alignment.contrastive_mlp)),
+    "ebert": VectorSource(partial(_aligned, alignment.least_squares, True)),
+    "ebert-orthogonal": VectorSource(partial(_aligned, alignment.orthogonal, True)),
+    "ebert-normalized": VectorSource(partial(_aligned, alignment.iterative_normalization, True)),
 }
 
 

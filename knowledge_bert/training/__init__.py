@@ -1,1 +1,1 @@
-"""From a pack and task data to a checkpoint, and to a verdict on whether the graph helped."""
+"""From a pack and examples to a trained model, with its results and its card."""

@@ -1,33 +1,33 @@
-"""The stock Trainer, with a learning rate of their own for new parameters, and evaluation on whole examples."""
+"""The stock Trainer, with this package's learning rates and batches."""
 
-import time
+import logging
 from collections.abc import Iterator, Sequence
+from copy import copy
 from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate.utils import gather_object
-from tqdm.auto import tqdm
-from transformers import Trainer, TrainerCallback
+from torch import nn
+from transformers import PreTrainedConfig, PreTrainedModel, Trainer, TrainingArguments
 
-from .examples import Example
-from .tasks import Task
-from .tasks.base import Forward, Prediction
+from ..arguments.flags import ModelArguments, ScheduleArguments
 
-
-def torch_forward(model: Any) -> Forward:
-    @torch.no_grad()
-    def forward(batch: Any) -> np.ndarray:
-        output = model.eval()(**batch.to(model.device))
-        logits = output.logits if "logits" in output else torch.stack([output.start_logits, output.end_logits], -1)
-        return logits.float().cpu().numpy()
-
-    return forward
+logger = logging.getLogger(__name__)
 
 
-def global_batch_size(arguments: Any) -> int:
-    return arguments.train_batch_size * arguments.gradient_accumulation_steps * arguments.world_size
+def global_batch_size(args: TrainingArguments) -> int:
+    return args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+
+
+def usual_learning_rate(config: PreTrainedConfig) -> float:
+    """Wider models need smaller steps: this is 1.5e-4 for MiniLM, and 3.75e-5 for BERT-base."""
+    return 1.5e-4 * min(1, 384 / config.hidden_size) ** 2
+
+
+def usual_epochs(args: TrainingArguments, inputs: int) -> int:
+    """A new head and projection need some hundreds of steps, however few the rows are."""
+    return min(max(round(300 * global_batch_size(args) / inputs), 3), 20)
 
 
 class LengthSampler(torch.utils.data.Sampler):
@@ -55,57 +55,86 @@ class LengthSampler(torch.utils.data.Sampler):
         )
 
 
-class _LogLastStep(TrainerCallback):
-    """The Trainer averages the loss over ranks only when it logs, so unlogged steps would count for rank 0 alone."""
+class KnowledgeBertTrainer(Trainer):
+    """`transformers.Trainer`, with the learning rates and the batches of `knowledge_bert.train`.
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        control.should_log |= state.global_step == state.max_steps
+    A new head and the fusion start untrained, and get learning rates of their own.
 
+    Args:
+        model: A KnowledgeBert model, with or without PEFT adapters.
+        args: As for `Trainer`, which are not changed. Without them, all the defaults of `train` apply.
+        head_learning_rate: That of a head that starts untrained.
+        fusion_learning_rate: That of the fusion's projections, and of LoRA adapters.
+        freeze_word_embeddings: Leave the backbone's word embeddings as they are.
+        replace_defaults: Where `args` leave `learning_rate`, `weight_decay`, `warmup_steps` or
+            `train_sampling_strategy` at transformers' default, take that of `train`.
+        others: The other arguments of `Trainer`, in its order or by name.
+    """
 
-class TaskTrainer(Trainer):
-    """`eval_dataset` is a list of examples: an article or a document is scored whole, not window by window."""
+    def __init__(
+        self,
+        model: nn.Module | None = None,
+        args: TrainingArguments | None = None,
+        *others: Any,
+        head_learning_rate: float = ModelArguments.head_learning_rate,
+        fusion_learning_rate: float = ModelArguments.fusion_learning_rate,
+        freeze_word_embeddings: bool = ModelArguments.freeze_word_embeddings,
+        replace_defaults: bool = True,
+        **named_others: Any,
+    ) -> None:
+        self.head_learning_rate, self.fusion_learning_rate = head_learning_rate, fusion_learning_rate
+        self.freeze_word_embeddings = freeze_word_embeddings
+        own_args = copy(args) or TrainingArguments(
+            "tmp_trainer",
+            per_device_train_batch_size=ScheduleArguments.per_device_train_batch_size,
+            per_device_eval_batch_size=ScheduleArguments.per_device_eval_batch_size,
+        )
+        super().__init__(model, own_args, *others, **named_others)
+        self._freeze(self.model)
+        if args is None and hasattr(self.train_dataset, "__len__"):
+            self.args.num_train_epochs = usual_epochs(self.args, len(self.train_dataset))
+        if replace_defaults:
+            self._replace_defaults()
 
-    control: Any
+    def _replace_defaults(self) -> None:
+        usual = {
+            name: getattr(ScheduleArguments, name)
+            for name in ("weight_decay", "warmup_steps", "train_sampling_strategy")
+        }
+        for name, value in {"learning_rate": usual_learning_rate(self.model.config), **usual}.items():
+            # `is`, so that a learning rate of 5e-5 that the caller wrote is kept.
+            if getattr(self.args, name) is getattr(TrainingArguments, name):
+                logger.info("%s is %s, in place of transformers' default.", name, value)
+                setattr(self.args, name, value)
 
-    def __init__(self, *args: Any, task: Task, own_rates: dict[Any, float], **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.task, self._own_rates = task, own_rates
-        self.add_callback(_LogLastStep)
+    def _freeze(self, model: PreTrainedModel) -> PreTrainedModel:
+        if self.freeze_word_embeddings:
+            model.get_input_embeddings().requires_grad_(False)
+        return model
 
-    def create_optimizer(self, model: Any = None) -> Any:
+    def call_model_init(self, trial: object = None) -> nn.Module:
+        return self._freeze(super().call_model_init(trial))
+
+    def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
+            by_part = {
+                **dict.fromkeys(getattr(self.model, "untrained_modules", ()), self.head_learning_rate),
+                **dict.fromkeys(["model.fusion.", ".lora_"], self.fusion_learning_rate),
+            }
+            named = (model or self.model).named_parameters()
+            rates = {parameter: rate for name, parameter in named for part, rate in by_part.items() if part in name}
             optimizer = super().create_optimizer(model)
-            for group, rate in product(list(optimizer.param_groups), sorted(set(self._own_rates.values()))):
-                if moved := [each for each in group["params"] if self._own_rates.get(each) == rate]:
-                    group["params"] = [each for each in group["params"] if self._own_rates.get(each) != rate]
+            for group, rate in product(list(optimizer.param_groups), sorted(set(rates.values()))):
+                if moved := [each for each in group["params"] if rates.get(each) == rate]:
+                    group["params"] = [each for each in group["params"] if rates.get(each) != rate]
                     optimizer.add_param_group({**group, "params": moved, "lr": rate})
         return self.optimizer
 
-    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
-        args = self.args
+    def _get_train_sampler(self, train_dataset: Any = None) -> torch.utils.data.Sampler | None:
+        args, rows = self.args, self.train_dataset if train_dataset is None else train_dataset
         if args.train_sampling_strategy != "group_by_length":
             return super()._get_train_sampler(train_dataset)
-        lengths = [len(features["input_ids"]) for features in self.train_dataset]
+        if "input_ids" not in rows[0]:  # the collator tokenizes, so the lengths are not known yet
+            return torch.utils.data.RandomSampler(rows)
+        lengths = [len(rows[index]["input_ids"]) for index in range(len(rows))]
         return LengthSampler(lengths, global_batch_size(args), args.seed if args.data_seed is None else args.data_seed)
-
-    def predict_examples(self, examples: list[Example]) -> list[Prediction]:
-        """Each rank predicts a share, and every rank gets them all."""
-        forward = torch_forward(self.accelerator.unwrap_model(self.model, keep_torch_compile=False))
-        count, rank, ranks = len(examples), self.args.process_index, self.args.world_size
-        share = examples[count * rank // ranks : count * (rank + 1) // ranks]
-        predictions = self.task.predict(forward, share, self.args.per_device_eval_batch_size)
-        with self.accelerator.autocast():
-            quiet = self.args.disable_tqdm or rank > 0
-            return gather_object(list(tqdm(predictions, total=len(share), desc="Predicting", disable=quiet, delay=1)))
-
-    def evaluate(
-        self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval"
-    ) -> dict[str, float]:
-        examples, start = self.eval_dataset if eval_dataset is None else eval_dataset, time.monotonic()
-        scores = {**self.task.metrics(self.predict_examples(examples), examples), "runtime": time.monotonic() - start}
-        if (best := self.args.metric_for_best_model) and best.removeprefix("eval_") not in scores:
-            raise ValueError(f"--metric_for_best_model {best} is not measured. Choose from: {', '.join(scores)}.")
-        metrics = {f"{metric_key_prefix}_{name}": value for name, value in scores.items()}
-        self.log(metrics)
-        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
-        return metrics

@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from ..tables import TABLE_SUFFIXES, check_exists, suffix_of
+from ...files.tables import TABLE_SUFFIXES
+from ...files.text import check_exists, suffix_of
 from .fragment import Fragment, ReadOptions
 from .mesh import read_mesh
 from .obo import read_obo

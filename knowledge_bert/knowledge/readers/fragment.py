@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from ...files.text import check_encoding
+
 MAX_ALIAS_LENGTH = 10_000
 SYNONYM_SCOPES = ("EXACT", "NARROW", "BROAD", "RELATED")
 
@@ -27,6 +29,7 @@ class ReadOptions:
     synonym_scopes: Sequence[str] = ("EXACT",)
 
     def __post_init__(self) -> None:
+        check_encoding(self.encoding)
         for name in "languages", "sources", "semantic_types", "synonym_scopes":
             if isinstance(value := getattr(self, name), str):
                 object.__setattr__(self, name, (value,))

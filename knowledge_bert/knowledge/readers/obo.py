@@ -7,7 +7,7 @@ from typing import Any
 
 import fastobo
 
-from ..tables import read_lines
+from ...files.text import read_lines
 from .fragment import ENTITY_SCHEMA, TRIPLE_SCHEMA, Entity, Fragment, ReadOptions, to_table
 
 

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from urllib.parse import unquote
 
+from ...files.text import read_lines, suffix_of
 from ..extras import require_extra
-from ..tables import read_lines, suffix_of
 from .fragment import ENTITY_SCHEMA, TRIPLE_SCHEMA, Entity, Fragment, ReadOptions, to_table
 
 _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"

@@ -7,7 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..tables import Table, read_table, suffix_of
+from ...files.records import Table
+from ...files.tables import read_table
+from ...files.text import suffix_of
 from .fragment import ENTITY_SCHEMA, MAX_ALIAS_LENGTH, TRIPLE_SCHEMA, Entity, Fragment, ReadOptions, to_table
 
 _TRIPLE_COLUMNS = {

@@ -1,0 +1,1 @@
+"""Train beside the controls, and say whether the graph helped."""

@@ -1,0 +1,112 @@
+"""An ablation's results as JSON, as a Markdown table and as a page."""
+
+import html
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ..files.results import write_json, write_text
+from ..inference.coverage import describe_coverage
+from ..knowledge.cards import as_text, markdown_table
+from ..tasks.metrics import lower_is_better
+from ..training.inputs import ABLATION_TABLE
+
+
+def _interval(difference: dict[str, Any], digits: int) -> str:
+    mean, low, high = (None if value is None else f"{value:+.{digits}f}" for value in difference.values())
+    return f"{mean}" if low is None else f"{mean} ({low} to {high})"
+
+
+def _table(results: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    digits = 3 if lower_is_better(results["metric"]) else 1  # errors are not in points
+    header = [
+        "Condition",
+        results["metric"],
+        "none",
+        "shuffled",
+        "majority",
+        "Over none (95%)",
+        "Over shuffled (95%)",
+        "Verdict",
+    ]
+    rows = [
+        [
+            each["name"],
+            *(
+                f"{value:.{digits}f}"
+                for value in (*(each[arm]["mean"] for arm in ("knowledge", "none", "shuffled")), each["majority"])
+            ),
+            _interval(each["over_none"], digits),
+            _interval(each["over_shuffled"], digits),
+            each["verdict"],
+        ]
+        for each in results["conditions"]
+    ]
+    return header, rows
+
+
+def _method(results: dict[str, Any]) -> str:
+    return (
+        f"Means of {len(results['replicates'])} runs on {results['examples']:,} {results['split']} examples, with the "
+        f"graph {results['graph']['source']}. The intervals cover the noise of training and of the test examples."
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Ablation:
+    """What `ablate` found. Printed, it gives the table and the verdict; a notebook shows the whole report.
+
+    Attributes:
+        results: All of the figures, as in `ablation.json`.
+        output_dir: The folder that holds the reports and the runs, if one was given.
+    """
+
+    results: dict[str, Any]
+    output_dir: Path | None
+
+    @property
+    def verdict(self) -> str:
+        """One of "helps", "hurts" and "no evidence", for the first condition."""
+        return self.results["verdict"]
+
+    def __repr__(self) -> str:
+        return f"{markdown_table(*_table(self.results))}\n\n{self.results['summary']}"
+
+    def to_html(self) -> str:
+        """The report, as one page that needs no other file."""
+        results = self.results
+        ends = [
+            value
+            for each in results["conditions"]
+            for key in ("over_none", "over_shuffled")
+            for value in each[key].values()
+        ]
+        pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+        return pages.get_template("report.html").render(
+            results=results,
+            table=_table(results),
+            method=_method(results),
+            reach=1.1 * max(abs(value or 0) for value in ends) or 1,
+            coverage=describe_coverage,
+        )
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's style out of the notebook's.
+        style = "width: 100%; height: 45rem; border: 0"
+        return f'<iframe sandbox srcdoc="{html.escape(self.to_html())}" style="{style}"></iframe>'
+
+
+def write_reports(ablation: Ablation, folder: Path) -> None:
+    results = ablation.results
+    write_json(folder / "ablation.json", results)
+    coverage = [f"- {as_text(each['name'])}: {describe_coverage(each['coverage'])}" for each in results["conditions"]]
+    parts = [
+        markdown_table(*_table(results)),
+        as_text(_method(results)),
+        "\n".join(coverage),
+        as_text(results["summary"]),
+    ]
+    write_text(folder / ABLATION_TABLE, "\n\n".join(parts) + "\n")
+    write_text(folder / "ablation.html", ablation.to_html())

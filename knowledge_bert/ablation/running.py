@@ -1,0 +1,115 @@
+"""Run an ablation's grid. Several processes may be given the same call: they share the runs out between them."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..arguments.flags import GridArguments
+from ..arguments.run import RunArguments
+from ..data.splits import Splits
+from ..files.results import load_json, refuse_if_taken, remove, write_json
+from ..fusion import FUSIONS
+from ..knowledge.building import make_pack
+from ..knowledge.pack import KnowledgePack
+from ..stored_pack import PACK_FILE
+from ..training.folder import is_finished
+from ..training.inputs import check_inputs, with_pack
+from ..training.run import run
+from ..training.settings import differences, settings_of
+from .analysis import Condition, analyse
+from .grid import PACK_FLAGS, Options, Run, arms_of, conditions_of, folder_name
+from .reports import Ablation, write_reports
+
+logger = logging.getLogger(__name__)
+
+_SETTINGS_FILE = "ablation_settings.json"
+
+
+def _claim(folder: Path, arguments: RunArguments) -> None:
+    """The grid may grow between calls. Nothing else may change."""
+    settings, stored, overwrite = settings_of(arguments), folder / _SETTINGS_FILE, arguments.output.overwrite_output_dir
+    if not stored.exists():
+        refuse_if_taken(folder, overwrite)
+    elif overwrite:
+        remove(path for path in (folder / "runs", folder / "packs") if path.exists())
+    elif changed := differences(load_json(stored), settings):
+        raise FileExistsError(
+            f"{folder} holds results from other settings ({changed}), which must not be mixed. Choose another "
+            "--output_dir, or add --overwrite_output_dir to start again."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    write_json(stored, settings)
+    for name in "runs", "packs":
+        (folder / name).mkdir(exist_ok=True)
+
+
+def _pack_for(options: Options, base: RunArguments, splits: Splits, folder: Path) -> Path:
+    """Each distinct pack is built once, whichever process comes first."""
+    own = {name: value for name, value in options.items() if name in PACK_FLAGS or name == "model_name_or_path"}
+    place = folder / "packs" / folder_name(["pack", *own.values()], own)
+    with FileLock(f"{place}.lock"):
+        if not (place / PACK_FILE).exists():
+            arguments = base.but(**own)
+            make_pack(arguments.model.knowledge, arguments.backbone, arguments.pack, 0, splits.texts).save_pretrained(
+                place
+            )
+    return place
+
+
+def _execute(each: Run, base: RunArguments, splits: Splits, folder: Path, saves_model: bool) -> None:
+    place = folder / "runs" / each.name
+    arguments = base.but(
+        **each.options, **each.replicate, output_dir=place, overwrite_output_dir=False, show_predictions=0
+    )
+    pack = _pack_for(each.options, base, splits, folder) if FUSIONS[each.options["fusion"]].uses_knowledge else None
+    run(with_pack(arguments, pack, vectors="shuffled" if each.shuffled else None), place, saves_model)
+    remove(place.glob("pack"))
+
+
+def _execute_all(runs: Iterable[Run], base: RunArguments, splits: Splits, folder: Path, saves_models: bool) -> None:
+    planned = {each.name: each for each in runs}
+    for timeout in 0, -1:  # first the runs that no other process has, then wait for the rest
+        for number, (name, each) in enumerate(planned.items(), 1):
+            try:
+                with FileLock(folder / "runs" / f"{name}.lock", timeout=timeout):
+                    if not is_finished(folder / "runs" / name):
+                        logger.info("Run %s of %s: %s", number, len(planned), name)
+                        _execute(each, base, splits, folder, saves_models)
+            except Timeout:
+                continue
+
+
+def run_ablation(grid: GridArguments, base: RunArguments, folder: Path) -> Ablation:
+    """`folder` is the `output_dir`, or else a temporary one."""
+    conditions, data = conditions_of(grid), base.data
+    first, *_ = [base.but(**condition) for condition in conditions]
+    if base.training.push_to_hub or base.training.world_size > 1:
+        raise ValueError("`ablate` runs on one device and pushes nothing. Start it once for each device instead.")
+    splits = check_inputs(first).splits
+    if not splits.eval and not splits.test:
+        raise ValueError("There is nothing to score on. Give --validation_file, --test_file or --num_folds.")
+    _claim(folder, base)
+
+    folds = [{"fold": i} for i in range(data.num_folds) if data.fold in (None, i)] if data.num_folds else [{}]
+    seeds = grid.seeds or ((0,) if len(folds) > 1 else (0, 1, 2))
+    replicates = [{"seed": seed, **fold} for seed in seeds for fold in folds]
+    arms = [arms_of(options, replicates) for options in conditions]
+    in_order = (each for arm in arms for by_seed in zip(*arm.values(), strict=True) for each in by_seed)
+    _execute_all(in_order, base, splits, folder, grid.keep_models)
+
+    compared = [
+        Condition(
+            options,
+            KnowledgePack.from_pretrained(_pack_for(options, base, splits, folder)),
+            {name: [folder / "runs" / each.name for each in runs] for name, runs in arm.items()},
+        )
+        for options, arm in zip(conditions, arms, strict=True)
+    ]
+    by_fold = [check_inputs(first.but(**fold)).splits if fold else splits for fold in folds]
+    ablation = Ablation(
+        analyse(compared, by_fold * len(seeds), replicates, base), folder if base.output.output_dir else None
+    )
+    write_reports(ablation, folder)
+    return ablation

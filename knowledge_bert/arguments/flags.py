@@ -1,0 +1,244 @@
+"""The flags, each declared once: as a keyword argument, a command-line flag and a line of a recipe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+
+def flag(
+    default: Any,
+    help: str,
+    *,
+    choices: Sequence[str] = (),
+    minimum: int | None = None,
+    is_path: bool = False,
+    is_remembered: bool = False,
+    in_python_only: bool = False,
+) -> Any:
+    """A path in a recipe is relative to it. A checkpoint remembers how its data was read."""
+    traits = {"is_path": is_path, "is_remembered": is_remembered, "in_python_only": in_python_only}
+    return field(default=default, metadata={"help": help, "choices": choices, "minimum": minimum, **traits})
+
+
+def pick(arguments: object, *groups: type) -> dict[str, Any]:
+    """The set values of the flags that are fields of the dataclasses `groups`."""
+    names = [each.name for group in groups for each in fields(group)]
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+
+
+def changed(arguments: Any) -> list[str]:
+    return [each.name for each in fields(arguments) if getattr(arguments, each.name) != each.default]
+
+
+@dataclass(frozen=True)
+class ModelArguments:
+    """The task and the model."""
+
+    task: str | None = flag(
+        None, "text-classification, token-classification or question-answering.", is_remembered=True
+    )
+    model_name_or_path: str | None = flag(
+        None, "The backbone, or a knowledge_bert checkpoint to go on from.", is_path=True
+    )
+    knowledge: tuple[Any, ...] = flag(
+        (), "A pack (a folder or a Hub id), or graph files to build one from.", is_path=True
+    )
+    fusion: str | None = flag(
+        None, "How knowledge enters the model: residual (default), none, dekcor, bertram, k2e, kbert, text."
+    )
+    knowledge_on: str | None = flag(None, "Which text gets knowledge.", choices=["first", "second", "both"])
+    max_entity_length: int | None = flag(None, "Mentions of more tokens get no knowledge.")
+    max_facts: int | None = flag(None, "kbert, text: facts for each mention (2).")
+    max_knowledge_length: int | None = flag(None, "k2e, kbert, text: tokens in one piece of knowledge (32).")
+    text_source: str | None = flag(None, "text: what to append (facts).", choices=["facts", "definition"])
+    ntpk: bool | None = flag(None, "k2e: false repeats the text in the knowledge row, as the paper's ablation does.")
+    add_pad_embedding: bool | None = flag(None, "k2e: add [PAD] where there is no knowledge, as the paper does.")
+    knowledge_dropout: float | None = flag(None, "Dropout on the entity vectors.")
+    mention_dropout: float | None = flag(None, "residual: the share of mentions whose words are hidden in training.")
+    freeze_entity_table: bool | None = flag(None, "false trains the entity vectors too.")
+    pooling: str | None = flag(
+        None, "By default, mean unless the backbone has a trained head.", choices=["backbone", "mean"]
+    )
+    head_learning_rate: float = flag(1e-2, "The learning rate of a head that starts untrained.")
+    fusion_learning_rate: float = flag(2e-3, "The learning rate of the fusion's projections, and of LoRA adapters.")
+    freeze_word_embeddings: bool = flag(True, "false, or the no_ form, trains the backbone's word embeddings too.")
+    lora_rank: int = flag(0, "Train LoRA adapters of this rank in place of the backbone.")
+
+
+@dataclass(frozen=True)
+class DataArguments:
+    """The examples, and how they are read."""
+
+    train_file: tuple[str, ...] = flag((), "Training data.", is_path=True)
+    validation_file: str | None = flag(None, "Data for the eval_ metrics.", is_path=True)
+    test_file: str | None = flag(None, "Data for the test_ metrics.", is_path=True)
+    train_dataset: tuple[object, ...] | None = flag(
+        None, "In place of train_file: a DataFrame, a Dataset or a list of dictionaries.", in_python_only=True
+    )
+    eval_dataset: tuple[object, ...] | None = flag(None, "The same, in place of validation_file.", in_python_only=True)
+    test_dataset: tuple[object, ...] | None = flag(None, "The same, in place of test_file.", in_python_only=True)
+    test_ids: str | None = flag(
+        None, "A JSON list or object of ids to take out of the training data as the test set.", is_path=True
+    )
+    dataset_name: str | None = flag(None, "A Hub data set, in place of files.")
+    dataset_config_name: str | None = flag(None, "Its configuration.")
+    text_column: str | None = flag(None, "The text, the question or the tokens.", is_remembered=True)
+    text_pair_column: str | None = flag(None, "The second text or the context.", is_remembered=True)
+    label_column: str | None = flag(None, "The label, the answers or the tags.", is_remembered=True)
+    mentions_column: str | None = flag(None, "Mentions in the text, in place of the linker's.")
+    pair_mentions_column: str | None = flag(None, "Mentions in the second text.")
+    mentions_file: tuple[str, ...] = flag(
+        (), "MetaMap JSON, MMI or PubTator files, in place of the linker.", is_path=True
+    )
+    problem_type: str | None = flag(
+        None,
+        "By default, what the labels look like.",
+        choices=["single_label_classification", "multi_label_classification", "regression"],
+        is_remembered=True,
+    )
+    max_train_samples: int | None = flag(None, "Use only the first training examples.", minimum=1)
+    max_eval_samples: int | None = flag(None, "Use only the first validation and test examples.", minimum=1)
+    max_seq_length: int | None = flag(
+        None,
+        "Tokens in an input, knowledge included (384 for question answering, else 256).",
+        is_remembered=True,
+        minimum=1,
+    )
+    pad_to_max_length: bool = flag(False, "Pad every training input to max_seq_length. Slower, and no better.")
+    doc_stride: int | None = flag(
+        None, "Tokens that consecutive windows share (128, or a third of a short input).", is_remembered=True
+    )
+    max_windows: int | None = flag(
+        None, "The best-ranked windows to read for each question (4); 0 reads all.", is_remembered=True
+    )
+    max_negative_windows: int = flag(
+        2, "Windows without the answer to train on for each question; -1 takes all.", is_remembered=True
+    )
+    max_answer_length: int | None = flag(None, "Tokens in an answer (80).", is_remembered=True)
+    allow_no_answer: bool | None = flag(
+        None, "Let the model decline. By default, if the data has unanswerable questions.", is_remembered=True
+    )
+    num_folds: int | None = flag(None, "Cross-validate on the training data.")
+    fold: int | None = flag(None, "Run only this fold, counted from 0.")
+    group_by: str = flag("article", "What a fold keeps together.", choices=["article", "question"])
+    select_epoch: bool = flag(False, "With folds: report the epoch with the best mean validation score.")
+
+
+@dataclass(frozen=True)
+class PackArguments:
+    """How a graph is read and made into a pack."""
+
+    vectors: str | None = flag(
+        None,
+        "auto (the default), definition, homogenized, contrastive, homogenized+definition, contrastive+definition, "
+        "ebert, ebert-orthogonal or ebert-normalized; or a control: random, shuffled.",
+    )
+    dim: int | None = flag(None, "The width of auto vectors. By default 256, or less for millions of entities.")
+    graph_embeddings: str | None = flag(
+        None, "A file of graph embeddings, or transe (default), distmult or rotate.", is_path=True
+    )
+    graph_embedding_ids: str | None = flag(
+        None, "The ids of the rows of a .npy or safetensors file, one a line.", is_path=True
+    )
+    graph_embedding_epochs: int | None = flag(None, "Epochs for training graph embeddings (100).")
+    match_scale: bool = flag(False, "Scale aligned and definition vectors to the length of a word embedding.")
+    definition_cache: str | None = flag(None, "Where encoded definitions are kept. By default Hugging Face's cache.")
+    encoding: str = flag("utf-8", "The encoding of the text files.")
+    languages: tuple[str, ...] = flag((), "UMLS: ENG (default), FRE, ... RDF: en (default), de, ...")
+    sources: tuple[str, ...] = flag((), "UMLS: keep only these source vocabularies, such as MSH.")
+    semantic_types: tuple[str, ...] = flag((), "Keep only the entities of these types, such as T047.")
+    keep_suppressed: bool = flag(False, "Keep the UMLS's suppressed rows and OBO's obsolete terms.")
+    synonym_scopes: tuple[str, ...] = flag(("EXACT",), "OBO: the synonyms to link: EXACT, NARROW, BROAD, RELATED.")
+    hownet_filter: bool = flag(False, "Leave out triples whose subject has one character or special characters.")
+    corpus: tuple[str, ...] = flag(
+        (), "Keep only the entities that these files mention: plain text or task data.", is_path=True
+    )
+    exclude_file: str | None = flag(None, "Words and entity ids that are never linked, one a line.", is_path=True)
+    no_numbers: bool = flag(False, "Do not link aliases that are only numbers.")
+    unique_acronyms: bool = flag(False, "Link an acronym only if it has one meaning in the graph.")
+    no_derivations: bool = flag(False, "Do not link derived forms, such as 'hypertensive' for hypertension.")
+    require_definition: bool = flag(False, "Link only entities that have a definition.")
+    require_vector: bool = flag(False, "Link only entities that have a vector.")
+    graph_source: str | None = flag(None, "The graph's name, for cards.")
+    graph_version: str | None = flag(None, "The graph's version, for cards.")
+    graph_license: str | None = flag(None, "The graph's licence, for cards.")
+    restricted: bool = flag(False, "The graph's licence restricts sharing. The UMLS is always marked so.")
+
+
+@dataclass(frozen=True)
+class ScheduleArguments:
+    """The usual flags of `TrainingArguments`, with defaults for few labelled rows. Its other flags work too."""
+
+    do_train: bool = flag(True, "false scores the model as it is.")
+    num_train_epochs: float | None = flag(None, "By default the epochs that make about 300 steps, from 3 to 20.")
+    max_steps: int = flag(-1, "Train for this many steps, in place of epochs.")
+    learning_rate: float | None = flag(None, "The backbone's. By default 1.5e-4, and less for wide models.")
+    per_device_train_batch_size: int = flag(16, "Inputs in a training batch.", minimum=1)
+    per_device_eval_batch_size: int = flag(32, "Inputs in a batch to predict.", minimum=1)
+    train_sampling_strategy: str = flag("group_by_length", "Or random, or sequential.")
+    warmup_steps: float = flag(0.1, "A number of steps or, below 1, a share of them.")
+    weight_decay: float = flag(0.01, "AdamW's.")
+    seed: int = flag(42, "For new weights, dropout and the order of the batches.")
+
+
+@dataclass(frozen=True)
+class OutputArguments:
+    """Where the results go."""
+
+    output_dir: str | None = flag(None, "The folder for the model and its results.")
+    overwrite_output_dir: bool = flag(False, "Replace the results in output_dir.")
+    allow_restricted: bool = flag(False, "Push a licensed graph's content to a public repository.")
+    ablation_dir: str | None = flag(None, "The output of `ablate`, to quote in the model card.")
+    show_predictions: int = flag(0, "End by showing this many predictions with their linked entities.", minimum=0)
+
+
+@dataclass(frozen=True)
+class GridArguments:
+    """What to compare. With num_folds, each fold is one run."""
+
+    fusions: tuple[str, ...] = flag(("residual",), "The fusions to try.")
+    vectors: tuple[str, ...] = flag((), "The vectors to try (the pack's own, or auto).")
+    seeds: tuple[int, ...] = flag((), "0 1 2 by default, or 0 with folds.", minimum=0)
+    grid: tuple[str, ...] | dict = flag((), "Another flag to vary, as FLAG=A,B. Repeatable; a dictionary in Python.")
+    keep_models: bool = flag(False, "Save each run's model too.")
+
+
+@dataclass(frozen=True)
+class BuildArguments:
+    """The pack to make."""
+
+    backbone: str | None = flag(None, "The model that the pack is for.")
+    output_dir: str | None = flag(None, "The folder for the pack.")
+    overwrite_output_dir: bool = flag(False, "Replace a pack that is there.")
+    seed: int = flag(0, "For the vectors.")
+
+
+@dataclass(frozen=True)
+class InferenceArguments:
+    """How to read the data. By default, as in training."""
+
+    encoding: str = flag("utf-8", "The encoding of the text files.")
+    text_column: str | None = flag(None, "The text, the question or the tokens.")
+    text_pair_column: str | None = flag(None, "The second text or the context.")
+    label_column: str | None = flag(None, "The label, the answers or the tags.")
+    mentions_column: str | None = flag(None, "Mentions in the text, in place of the linker's.")
+    pair_mentions_column: str | None = flag(None, "Mentions in the second text.")
+    mentions_file: tuple[str, ...] = flag((), "MetaMap JSON, MMI or PubTator files, in place of the linker.")
+    max_seq_length: int | None = flag(None, "Tokens in an input, knowledge included.", minimum=1)
+    doc_stride: int | None = flag(None, "Tokens that consecutive windows share.")
+    max_windows: int | None = flag(None, "The best-ranked windows to read for each question; 0 reads all.")
+    max_answer_length: int | None = flag(None, "Tokens in an answer.")
+    max_eval_samples: int | None = flag(None, "Use only the first examples.", minimum=1)
+    batch_size: int = flag(32, "Inputs in a batch.", minimum=1)
+
+
+TRAINING_GROUPS = ModelArguments, DataArguments, OutputArguments, ScheduleArguments, PackArguments
+
+
+def flags_that(trait: str) -> list[str]:
+    return [each.name for group in TRAINING_GROUPS for each in fields(group) if each.metadata[trait]]
+
+
+# Other spellings, by command.
+ABLATE_ALIASES = {"fusion": "fusions", "seed": "seeds"}
+INFERENCE_ALIASES = {"per_device_eval_batch_size": "batch_size"}

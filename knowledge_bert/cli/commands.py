@@ -1,0 +1,111 @@
+"""Each command: a call of the library, and its result on the terminal. Each imports only what it needs."""
+
+import logging
+import os
+import sys
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ..arguments.recipes import with_recipe
+from ..files.text import STANDARD_INPUT
+from .terminal import highlighted, print_json, printable
+
+logger = logging.getLogger(__name__)
+
+
+def _require(flags: dict[str, Any], *names: str) -> None:
+    for name in names:
+        if not flags.get(name):
+            raise ValueError(f"--{name} is missing. Give it as a flag, or in a recipe.")
+
+
+def build(files: list[str], **flags: Any) -> None:
+    _require(flags, "backbone", "output_dir")
+    from .. import api
+
+    logger.info("Saved %s in %s.", api.build(files, **flags), flags["output_dir"])
+
+
+def train(recipe: str | None, **flags: Any) -> None:
+    _require(with_recipe(recipe, flags), "model_name_or_path", "task", "output_dir")
+    from .. import api
+
+    run = api.train(recipe, **flags)
+    if os.environ.get("RANK", "0") == "0":
+        if run.samples:
+            print(printable(run.samples))
+        print_json(run.metrics)
+        sys.stdout.flush()
+        logger.info("\n%s", run)
+
+
+def ablate(recipe: str | None, **flags: Any) -> None:
+    _require(with_recipe(recipe, flags), "model_name_or_path", "task", "output_dir")
+    from .. import api
+
+    print(api.ablate(recipe, **flags))
+
+
+def evaluate(checkpoint: str, file: str, **flags: Any) -> None:
+    from .. import api
+
+    print_json(api.evaluate(checkpoint, file, **flags))
+
+
+def predict(checkpoint: str, file: str, **flags: Any) -> None:
+    from .. import api
+
+    for prediction in api.stream_predictions(checkpoint, file, **flags):
+        print_json(prediction)
+
+
+def link(pack: str, file: str, text_column: str | None, encoding: str, as_json: bool, top: int) -> None:
+    from ..inference.coverage import Coverage, describe_coverage
+    from ..inference.links import open_lexicon, texts_to_link
+
+    coverage, unread = Coverage(open_lexicon(pack)), texts_to_link(file, text_column, encoding)
+    batch_size = 1 if file == STANDARD_INPUT and sys.stdin.isatty() else 1000
+    while texts := list(islice(unread, batch_size)):
+        for text, mentions in zip(texts, coverage.link(texts), strict=True):
+            if sys.stdout.isatty() and not as_json:
+                print(highlighted(text, mentions))
+            else:
+                print_json({"text": text, "mentions": [each._asdict() for each in mentions]})
+    summary = coverage.summary(top)
+    logger.info("Link coverage: %s.", describe_coverage(summary))
+    if summary["most_frequent"]:
+        logger.info("The most frequent links. List wrong ones, as words or ids, in a file for `build --exclude_file`:")
+    for each in summary["most_frequent"]:
+        logger.info("%8d  %s", each["count"], printable(f"{each['text']} -> {each['entity_id']} {each['name']}"))
+
+
+def clean(file: str, output: Path, overwrite: bool, encoding: str) -> None:
+    from ..data.cleaning import clean_file
+
+    changes = clean_file(file, output, encoding, overwrite)
+    for change in changes:
+        print_json(change)
+    for (field, rule), count in sorted(Counter((change["field"], change["rule"]) for change in changes).items()):
+        logger.info("%s, %s: %s changes", field, rule, f"{count:,}")
+
+
+def edit(**flags: Any) -> None:
+    from ..training.editing import edit_checkpoint
+
+    edit_checkpoint(**flags)
+
+
+def export(checkpoint: str, output_dir: Path, overwrite_output_dir: bool, int8: bool) -> None:
+    from ..inference.checkpoints import Checkpoint
+    from ..inference.exporting import export_onnx
+
+    export_onnx(Checkpoint.open(checkpoint), output_dir, int8, overwrite_output_dir)
+    logger.info("Exported to %s. `knowledge-bert predict` and `evaluate` take that folder.", output_dir)
+
+
+def push(folder: Path, repo_id: str, private: bool, allow_restricted: bool) -> None:
+    from ..hub.publishing import push_folder
+
+    push_folder(folder, repo_id, private or None, None, allow_restricted)

@@ -1,0 +1,164 @@
+"""The command line's grammar. It yields only the flags that were given, as text: the library checks their values."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn, get_type_hints
+
+from .. import __version__
+from ..arguments.checking import is_list, kinds_of, refuse_unknown
+from ..arguments.flags import (
+    ABLATE_ALIASES,
+    INFERENCE_ALIASES,
+    TRAINING_GROUPS,
+    BuildArguments,
+    GridArguments,
+    InferenceArguments,
+    PackArguments,
+)
+from ..arguments.recipes import recipe_names
+
+_TRAINING_COMMANDS = "train", "ablate"
+_CHECKPOINT_HELP = "A folder or a Hub id, from `train` or `export`."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if self.allow_abbrev:  # a command with few flags, whose usage is short enough to show
+            super().error(message)
+        raise ValueError(f"{message.rstrip('.')}. See {self.prog} --help.")
+
+
+def _add_flags(parser: argparse.ArgumentParser, group: type, aliases: Mapping[str, str] | None = None) -> None:
+    """A flag for each field of the dataclass `group`, unless an earlier group has one of that name."""
+    section, hints = (
+        parser.add_argument_group((group.__doc__ or "").partition("\n")[0].rstrip(".")),
+        get_type_hints(group),
+    )
+    for field in fields(group):
+        names = [field.name, *(alias for alias, name in (aliases or {}).items() if name == field.name)]
+        if not field.init or field.metadata.get("in_python_only") or f"--{field.name}" in parser._option_string_actions:
+            continue
+        kinds, help = kinds_of(hints[field.name]), field.metadata.get("help", "").replace("%", "%%")
+        options: dict[str, Any] = {"dest": field.name, "default": argparse.SUPPRESS, "metavar": "X"}
+        if bool in kinds:
+            options |= {"nargs": "?", "const": True, "metavar": "BOOL"}
+        elif any(map(is_list, kinds)):
+            options |= {"nargs": "+", "action": "extend" if dict in kinds else "store"}
+        if choices := field.metadata.get("choices"):
+            options["metavar"] = "|".join(map(str, choices))
+        if field.default and isinstance(field.default, str | float | int) and field.default != -1:
+            help += f" (default: {field.default})"
+        section.add_argument(*(f"--{name}" for name in names), help=help, **options)
+        # The other spellings that transformers' scripts take.
+        if dashed := [f"--{name.replace('_', '-')}" for name in names if "_" in name and not parser.allow_abbrev]:
+            section.add_argument(*dashed, help=argparse.SUPPRESS, **options)
+        if field.default is True:
+            negated = f"--no_{field.name}", f"--no-{field.name.replace('_', '-')}"
+            section.add_argument(
+                *negated, dest=field.name, action="store_false", default=argparse.SUPPRESS, help=argparse.SUPPRESS
+            )
+
+
+def make_parser(*more_groups: type) -> argparse.ArgumentParser:
+    """`more_groups` are further dataclasses of flags for the commands that train."""
+    parser = _Parser(prog="knowledge-bert", description="Give a BERT-like encoder a knowledge graph.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(
+        name: str, text: str, *, reads: bool = False, writes: bool = False, **options: Any
+    ) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=text, description=text, **options)
+        if reads:
+            added.add_argument("--encoding", default="utf-8", help="The encoding of the text files.")
+        if writes:
+            added.add_argument("checkpoint")
+            added.add_argument("--output_dir", required=True, type=Path)
+            added.add_argument("--overwrite_output_dir", action="store_true")
+        return added
+
+    build = command(
+        "build",
+        "Turn graph files into a pack.",
+        allow_abbrev=False,
+        usage="%(prog)s GRAPH_FILE... --backbone NAME --output_dir FOLDER [--flags]",
+    )
+    build.add_argument("files", nargs="+", metavar="GRAPH_FILE", help="Graph files, or a pack to cut down or change.")
+    _add_flags(build, BuildArguments)
+    _add_flags(build, PackArguments)
+
+    training = partial(
+        command,
+        allow_abbrev=False,
+        usage="%(prog)s [RECIPE] [--flags]",
+        epilog="The other flags of transformers' TrainingArguments work too.",
+    )
+    train = training("train", "Fine-tune, from a recipe or from flags. Try: knowledge-bert train quickstart")
+    ablate = training("ablate", "Train beside the controls, and say whether the graph helps.")
+    _add_flags(ablate, GridArguments, ABLATE_ALIASES)
+    for each in train, ablate:
+        recipes = f"A YAML file of flags, or one of: {', '.join(recipe_names())}. Flags override it."
+        each.add_argument("recipe", nargs="?", metavar="RECIPE", help=recipes)
+        for group in *TRAINING_GROUPS, *more_groups:
+            _add_flags(each, group)
+
+    evaluate = command("evaluate", "Print a checkpoint's metrics as JSON.")
+    predict = command("predict", "Print a checkpoint's predictions as JSON Lines.")
+    predict.add_argument(
+        "--explain", action="store_true", help="Show how each prediction moves when an entity is withheld."
+    )
+    for each in evaluate, predict:
+        each.add_argument("checkpoint", help=_CHECKPOINT_HELP)
+        each.add_argument("file", help="Data as for `train`. For `predict`, a .txt file may have one text a line.")
+        _add_flags(each, InferenceArguments, INFERENCE_ALIASES)
+
+    link = command("link", "Show the entities in each line of a text, and the most frequent links.", reads=True)
+    link.add_argument("pack", help="A pack or a checkpoint: a folder or a Hub id.")
+    link.add_argument("file", nargs="?", default="-", help="One text a line. By default, standard input.")
+    link.add_argument("--text_column", help="Read the file as a table, and link this column.")
+    link.add_argument("--json", dest="as_json", action="store_true", help="Write JSON Lines on a terminal too.")
+    link.add_argument("--top", type=int, default=20, help="How many of the most frequent links to list.")
+
+    clean = command("clean", "Clean a SQuAD-style file and repair its offsets. Prints every change.", reads=True)
+    clean.add_argument("file")
+    clean.add_argument("--output", required=True, type=Path)
+    clean.add_argument("--overwrite", action="store_true")
+
+    edit = command("edit", "Change what a trained checkpoint knows, without training.", reads=True, writes=True)
+    edit.add_argument(
+        "--add", nargs="+", default=[], metavar="GRAPH_FILE", help="Entities, aliases and triples to add."
+    )
+    edit.add_argument("--remove", nargs="+", default=[], metavar="TRIPLES_FILE", help="Triples to remove.")
+
+    export = command("export", "Export a checkpoint to ONNX.", writes=True)
+    export.add_argument("--int8", action="store_true", help="Quantize the weights to 8 bits.")
+
+    push = command("push", "Upload a checkpoint or a pack to the Hub.")
+    push.add_argument("folder", type=Path)
+    push.add_argument("repo_id")
+    push.add_argument("--private", action="store_true", help="Without this, a new repository is public.")
+    push.add_argument("--allow_restricted", action="store_true", help="Push a licensed graph's content in public.")
+    return parser
+
+
+def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The command, and its arguments by name."""
+    parser = make_parser()
+    namespace, unknown = parser.parse_known_args(argv)  # any --help ends here, before torch is imported
+    if unknown and namespace.command in _TRAINING_COMMANDS:
+        from transformers import TrainingArguments
+
+        namespace, unknown = make_parser(TrainingArguments).parse_known_args(argv)
+        groups = TRAINING_GROUPS if namespace.command == "train" else (GridArguments, *TRAINING_GROUPS)
+        refuse_unknown(
+            [each.lstrip("-").partition("=")[0] for each in unknown if each.startswith("--")],
+            *groups,
+            TrainingArguments,
+        )
+    if unknown:
+        raise ValueError(f"{unknown[0]} is not understood here. See knowledge-bert {namespace.command} --help.")
+    flags = vars(namespace)
+    return flags.pop("command"), flags

@@ -1,0 +1,117 @@
+"""Load a run's training, validation and test examples, and cut folds."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from datasets import load_dataset
+
+from ..arguments.flags import DataArguments, pick
+from ..arguments.run import RunArguments
+from ..files.records import plain_records
+from ..files.text import read_json
+from .examples import Example
+from .sources import Source
+
+Reader = Callable[[Source], list[Example]]
+
+_HUB_SPLITS = {"train": ["train"], "eval": ["validation", "dev", "valid"], "test": ["test"]}
+
+
+class Splits(NamedTuple):
+    """`labelled` is all of the training data, whatever part of it is used: the labels are taken from it."""
+
+    train: list[Example]
+    eval: list[Example]
+    test: list[Example]
+    labelled: list[Example]
+
+    @property
+    def used(self) -> dict[str, list[Example]]:
+        return {name: examples for name in _HUB_SPLITS if (examples := getattr(self, name))}
+
+    @property
+    def texts(self) -> list[str]:
+        return list(dict.fromkeys(text for split in self for example in split for text in example.texts))
+
+
+def read_examples(read: Reader, *sources: Source) -> list[Example]:
+    examples: list[Example] = []
+    for source in sources:
+        if not (found := read(source._replace(first_number=len(examples)))):
+            raise ValueError(f"{source.name} has no examples. Give a file with rows below its header.")
+        examples += found
+    return examples
+
+
+def files_of(data: DataArguments) -> dict[str, Sequence[str]]:
+    files = {"train": data.train_file, "eval": [data.validation_file], "test": [data.test_file]}
+    return {split: list(filter(None, names)) for split, names in files.items()}
+
+
+def _sources(arguments: RunArguments) -> dict[str, list[Source]]:
+    data = arguments.data
+    settings = {**pick(data, DataArguments), "encoding": arguments.pack.encoding}
+    sources = {split: [Source(name, settings) for name in names] for split, names in files_of(data).items()}
+    for split in sources:
+        if (rows := settings.get(f"{split}_dataset")) is not None:
+            sources[split] = [Source(f"{split}_dataset", settings, rows)]
+    if data.dataset_name and not sources["train"]:
+        dataset = load_dataset(data.dataset_name, data.dataset_config_name)
+        for split, names in _HUB_SPLITS.items():
+            name = next((name for name in names if name in dataset), None)
+            # Test splits on the Hub often hide their labels, so they are scored only on request.
+            if name and not sources[split] and (split != "test" or arguments.training.do_predict):
+                place = f"{data.dataset_name} ({name})"
+                sources[split] = [Source(place, settings, plain_records(dataset[name], place))]
+    return sources
+
+
+def load_splits(arguments: RunArguments, read: Reader) -> Splits:
+    data = arguments.data
+    train, validation, test = (read_examples(read, *sources) for sources in _sources(arguments).values())
+    if not train and (arguments.training.do_train or data.num_folds or not (validation or test)):
+        raise ValueError(
+            "There is no training data. Give --train_file or --dataset_name; or, to score a model as it is, give "
+            "--validation_file with --do_train false."
+        )
+    labelled = train or validation or test
+    if data.test_ids:
+        ids = set(map(str, read_json(data.test_ids, arguments.pack.encoding) or ()))
+        absent = ids - {example.id for example in train}
+        if absent or not ids:
+            raise ValueError(
+                f"{data.test_ids} must be a JSON list or object of ids from the training data. These are not there: "
+                f"{sorted(absent)[:3]}. Give the file that belongs to this data."
+            )
+        train, test = [each for each in train if each.id not in ids], [each for each in train if each.id in ids]
+    if data.num_folds is not None:
+        if validation:
+            raise ValueError("--num_folds cuts its validation sets from the training data. Remove the validation data.")
+        train, validation = cut_fold(train, data.num_folds, data.fold or 0, by_article=data.group_by == "article")
+    elif data.fold is not None or data.select_epoch:
+        raise ValueError("--fold and --select_epoch need --num_folds.")
+    limit = data.max_eval_samples
+    return Splits(train[: data.max_train_samples], validation[:limit], test[:limit], labelled)
+
+
+def cut_fold(examples: list[Example], folds: int, fold: int, by_article: bool) -> tuple[list[Example], list[Example]]:
+    """Folds of like size and like labels. They do not depend on the seed, so that runs can be compared in pairs."""
+    groups = defaultdict(list)
+    for index, example in enumerate(examples):
+        groups[example.group if by_article else str(index)].append(index)
+    if not 2 <= folds <= len(groups) or not 0 <= fold < folds:
+        raise ValueError(
+            f"The data has {len(groups)} groups. Give --num_folds from 2 to that, and --fold from 0 to one less."
+        )
+    members = list(groups.values())
+    random.Random(0).shuffle(members)
+    members.sort(key=lambda group: (-len(group), label if isinstance(label := examples[group[0]].label, str) else ""))
+    dealt: list[list[int]] = [[] for _ in range(folds)]
+    for group in members:
+        min(dealt, key=len).extend(group)
+    held = set(dealt[fold])
+    return [each for i, each in enumerate(examples) if i not in held], [
+        each for i, each in enumerate(examples) if i in held
+    ]

@@ -1,0 +1,1 @@
+"""Reading and writing files, for every layer above."""

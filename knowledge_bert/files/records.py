@@ -1,0 +1,93 @@
+"""A table as rows of named cells, whether it comes from a file or from memory."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+PREVIEW_ROWS = 200
+
+Row = dict[str, Any]
+# Names the columns of a file without a header, given its first rows; returns None if it cannot tell.
+ColumnGuesser = Callable[[list[list[str]]], list[str] | None]
+
+
+class Table(NamedTuple):
+    """`rows` are (place, row), where place is for messages: "terms.csv, line 7". Column names are `column_key`s."""
+
+    name: str
+    columns: list[str]
+    rows: Iterator[tuple[str, Row]]
+
+    def find(self, names: Iterable[str]) -> str | None:
+        return next((key for key in map(column_key, names) if key in self.columns), None)
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def numbered(name: str, records: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    return ((f"{name}, row {number}", record) for number, record in enumerate(records, 1))
+
+
+def table_of_records(name: str, records: Iterator[tuple[str, Any]]) -> Table:
+    def rows(source: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Row]]:
+        keys: dict[str, str] = {}
+        for place, record in source:
+            if not isinstance(record, dict):
+                raise ValueError(f'{place} is not an object. Write each row as {{"column": value, ...}}.')
+            yield (
+                place,
+                {keys.get(key) or keys.setdefault(key, column_key(str(key))): value for key, value in record.items()},
+            )
+
+    preview = list(rows(islice(records, PREVIEW_ROWS)))
+    if not preview:
+        raise ValueError(f"{name} has no rows. Give data with at least one row.")
+    columns = list(dict.fromkeys(key for _, row in preview for key in row))
+    return Table(name, columns, (row for part in (preview, rows(records)) for row in part))
+
+
+def plain_records(data: Any, name: str) -> tuple[Any, ...]:
+    """The rows of a DataFrame, a `datasets.Dataset` or a list, as a JSON file would give them."""
+    if hasattr(data, "iterrows"):
+        if repeated := [column for column, count in Counter(data.columns).items() if count > 1]:
+            raise ValueError(f"{name} has two columns named {repeated[0]!r}. Rename or remove one.")
+        data = data.to_dict("records")
+    elif getattr(data, "features", None):
+        data = _with_class_names(data)
+    elif isinstance(data, Mapping):
+        raise ValueError(
+            f"{name} is a dictionary of {list(data)[:5]}. Give one split, or a list with a dictionary a row."
+        )
+    elif isinstance(data, str | bytes) or not isinstance(data, Iterable):
+        raise ValueError(
+            f"{name} takes a DataFrame, a Dataset or a list of dictionaries. Name a file with its _file argument."
+        )
+    return tuple(map(_plain, data))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # numpy's and torch's arrays and numbers
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set):
+        return list(map(_plain, sorted(value) if isinstance(value, set) else value))
+    # These are pandas' ways to write an empty cell.
+    return None if not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT") else value
+
+
+def _with_class_names(dataset: Any) -> Iterator[Row]:
+    features = {name: getattr(feature, "feature", feature) for name, feature in dataset.features.items()}
+    classes = {name: feature.names for name, feature in features.items() if hasattr(feature, "int2str")}
+    for row in map(_plain, dataset):
+        for column, names in classes.items():
+            value = row[column]
+            if isinstance(value, list):
+                row[column] = [names[each] for each in value]
+            else:
+                row[column] = None if value is None or value < 0 else names[value]
+        yield row

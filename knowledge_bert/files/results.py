@@ -1,0 +1,54 @@
+"""Write and load the files that the package itself makes."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from ..atomic import PARTIAL_SUFFIX, replacing
+
+RUN_REPORT = "run_report.json"
+UNFINISHED = "unfinished_run.json"  # holds the run's settings until it ends
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="replace")
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def write_lines(path: Path, rows: Iterable[object]) -> None:
+    write_text(path, "".join(f"{json.dumps(row)}\n" for row in rows))
+
+
+def load_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def load_lines(path: Path) -> list[Any]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def refuse_if_taken(folder: Path, overwrite: bool, is_leftover: Callable[[str], object] = lambda name: False) -> None:
+    """`is_leftover` tells, by its name, a file that an interrupted command left."""
+    if folder.is_file():
+        raise FileExistsError(f"{folder} is a file. Give a folder as --output_dir.")
+    if overwrite or not folder.exists():
+        return
+    if not all(path.suffix == PARTIAL_SUFFIX or is_leftover(path.name) for path in folder.iterdir()):
+        raise FileExistsError(
+            f"{folder} already holds files. Choose another --output_dir, or add --overwrite_output_dir."
+        )
+
+
+def remove(paths: Iterable[Path]) -> None:
+    for path in list(paths):
+        if path.is_dir():
+            (path / "trainer_state.json").unlink(missing_ok=True)  # so that a half-removed checkpoint is never resumed
+            shutil.rmtree(path)
+        else:
+            path.unlink()

@@ -1,0 +1,121 @@
+"""A model card, rendered from one object that holds what a run did and measured."""
+
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
+
+from ..knowledge.cards import as_text, markdown_table
+
+
+class Score(NamedTuple):
+    split: str
+    data: str
+    metric: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Card:
+    """Only `ablation` is Markdown. All else is text, and is made inert.
+
+    Attributes:
+        pipeline_call: The arguments of the pipeline in the example.
+        example_term: A name that the linker finds. It comes from the graph, since the user's data may be private.
+        base_model: The backbone, if it is on the Hub.
+        dataset: The data set, if it is on the Hub.
+    """
+
+    task: str
+    pipeline_call: str
+    example_term: str | None
+    base_model: str | None
+    dataset: str | None
+    facts: list[tuple[str, object]]
+    scores: list[Score]
+    ablation: str | None
+    limits: list[str]
+
+    def render(self, name: str) -> str:
+        measured = "No validation or test data was given, so nothing was measured."
+        if self.scores:
+            rows = [(score.split, score.metric, f"{score.value:.4g}") for score in self.scores]
+            measured = markdown_table(["Data", "Metric", "Value"], rows)
+        limits = "".join(f"- {as_text(limit)}\n" for limit in self.limits)
+        return f"""---
+{self._metadata(name).to_yaml()}
+---
+{_title(name)}
+A model for {self.task.replace("-", " ")}, made with `knowledge_bert`. It carries its own code and any knowledge
+that it uses, and needs only torch and transformers.
+
+```python
+{self._usage(name)}
+```
+
+## How it was made
+
+{markdown_table(["", ""], self.facts)}
+
+## Results
+
+{measured}
+
+## Did the graph help?
+
+{self.ablation or "That was not measured. `knowledge-bert ablate` compares a model with its controls."}
+
+## Limits
+
+{limits}"""
+
+    def _metadata(self, name: str) -> ModelCardData:
+        results = [
+            EvalResult(self.task, self.dataset or "local-file", data, metric, value, dataset_split=split)
+            for split, data, metric, value in self.scores
+            if not metric.startswith("majority")
+        ]
+        return ModelCardData(
+            library_name="transformers",
+            pipeline_tag=self.task,
+            base_model=self.base_model,
+            datasets=[self.dataset] if self.dataset else None,
+            tags=["knowledge-bert", "custom_code"],
+            model_name=name,
+            eval_results=results or None,
+        )
+
+    def _usage(self, name: str) -> str:
+        text = f"This is about {self.example_term}." if self.example_term else "Put your own text here."
+        lines = [
+            "from transformers import pipeline",
+            "",
+            f'pipe = pipeline("{self.task}", {_loading(name)}',
+            f"text = {_literal(text)}",
+        ]
+        if self.example_term:
+            lines.append("print(pipe.tokenizer.link(text))  # the entities that it finds")
+        return "\n".join([*lines, f"print(pipe({self.pipeline_call}))"])
+
+
+def _literal(text: str) -> str:
+    # Backticks could end the code block.
+    return json.dumps(text, ensure_ascii=False).replace("`", r"\x60")
+
+
+def _title(name: str) -> str:
+    return f"\n# {as_text(name)}\n"
+
+
+def _loading(name: str) -> str:
+    return f"model={_literal(name)}, trust_remote_code=True)"
+
+
+def renamed(text: str, name: str, repo_id: str) -> str:
+    """A stored card names its folder, and on the Hub must name the repository. What its owner added to it stays."""
+    if _loading(name) not in text:
+        return text
+    card = ModelCard(text.replace(_loading(name), _loading(repo_id)).replace(_title(name), _title(repo_id), 1))
+    card.data["model_name"] = repo_id
+    return str(card)

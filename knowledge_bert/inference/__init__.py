@@ -1,0 +1,1 @@
+"""Use a trained model: open it, predict, explain and export."""

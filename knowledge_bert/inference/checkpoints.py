@@ -1,0 +1,89 @@
+"""Open a saved checkpoint, in PyTorch or ONNX, to evaluate, predict, edit or export."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from huggingface_hub import snapshot_download
+from transformers import BatchEncoding
+from transformers.utils import SAFE_WEIGHTS_NAME, has_file
+
+from ..configuration import KnowledgeBertConfig
+from ..knowledge.extras import require_extra
+from ..modeling_base import KnowledgeBertPreTrainedModel
+from ..tasks import TASKS, Task
+from ..tasks.base import Forward
+from .opening import load_config, load_model, load_tokenizer
+
+ONNX_FILE = "model.onnx"
+_TOKENS_A_PART = 256
+
+
+class Checkpoint(NamedTuple):
+    name: str
+    task: Task
+
+    @classmethod
+    def open(cls, name: str, **settings: Any) -> "Checkpoint":
+        """Reads no weights yet. `settings` override those of training."""
+        config = load_config(name)
+        tasks = [task for task in TASKS.values() if task.model_class.__name__ in (config.architectures or ())]
+        if not isinstance(config, KnowledgeBertConfig) or not tasks:
+            raise ValueError(
+                f"{name} is not a knowledge_bert model with a task head. To score a plain model as it is, run "
+                "`knowledge-bert train` with --do_train false --fusion none."
+            )
+        # Several tasks may share a model class.
+        task = next((task for task in tasks if task.name == (config.task_settings or {}).get("task")), tasks[0])
+        return cls(name, task(load_tokenizer(name, config), config, **settings))
+
+    def load_model(self, **options: Any) -> KnowledgeBertPreTrainedModel:
+        return load_model(self.task.model_class, self.name, **options)
+
+    def load_forward(self) -> Forward:
+        # An export that lies beside PyTorch's weights may be of an earlier model.
+        if has_file(self.name, ONNX_FILE) and not has_file(self.name, SAFE_WEIGHTS_NAME):
+            is_local = Path(self.name).is_dir()
+            folder = self.name if is_local else snapshot_download(self.name, allow_patterns=f"{ONNX_FILE}*")
+            return _onnx_forward(Path(folder, ONNX_FILE))
+        return torch_forward(self.load_model().to(torch.accelerator.current_accelerator(check_available=True) or "cpu"))
+
+
+def torch_forward(model: torch.nn.Module) -> Forward:
+    """Several kinds of logits, such as those of a span's start and end, are stacked."""
+
+    @torch.no_grad()
+    def forward(batch: BatchEncoding) -> np.ndarray:
+        logits = [value for name, value in model.eval()(**batch.to(model.device)).items() if name.endswith("logits")]
+        return (logits[0] if len(logits) == 1 else torch.stack(logits, -1)).float().cpu().numpy()
+
+    return forward
+
+
+def _onnx_forward(path: Path) -> Forward:
+    runtime = require_extra("onnxruntime", "onnx", "Running an exported model")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    try:
+        session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors have no base class of their own
+        raise ValueError(f"{path} is damaged ({error}). Export it again.") from error
+
+    names, threads = [each.name for each in session.get_inputs()], torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads)  # its threads end when `forward` is dropped
+
+    def run(*part: np.ndarray) -> np.ndarray:
+        outputs = session.run(None, dict(zip(names, part, strict=True)))
+        return outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
+
+    def forward(batch: BatchEncoding) -> np.ndarray:
+        # A thread for each small part is as fast as sharing each operator, and more exact: int8 scales a part's
+        # activations by their largest value.
+        rows, length = batch["input_ids"].shape
+        parts = min(rows, threads * math.ceil(rows * length / (threads * _TOKENS_A_PART)))
+        return np.concatenate([*pool.map(run, *(np.array_split(batch[name].numpy(), parts) for name in names))])
+
+    return forward

@@ -1,0 +1,74 @@
+"""How much of some texts the linker finds entities in."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby, islice
+from typing import TYPE_CHECKING, Any
+
+from ..data.examples import Example
+from ..lexicon import Lexicon
+from ..linking import Link, Mention, describe_links, find_links
+
+if TYPE_CHECKING:  # `knowledge-bert link` should not wait for the models to be imported
+    from ..tasks import Task
+
+logger = logging.getLogger(__name__)
+
+_EXAMPLES_AT_ONCE = 1024
+
+
+class Coverage:
+    def __init__(self, lexicon: Lexicon) -> None:
+        self.lexicon, self.texts, self.linked = lexicon, 0, 0
+        self.links: Counter[tuple[str, int]] = Counter()
+
+    def add(self, parts: Iterable[tuple[str, list[Link]]]) -> None:
+        """Count one input, which may have several texts."""
+        found = [(text[start:end], row) for text, links in parts for start, end, row in links]
+        self.texts += 1
+        self.linked += bool(found)
+        self.links.update(found)
+
+    def link(self, texts: Sequence[str]) -> list[list[Mention]]:
+        """Link some texts, and count them."""
+        linked = list(zip(texts, find_links(self.lexicon, texts), strict=True))
+        for each in linked:
+            self.add([each])
+        return [describe_links(self.lexicon, *each) for each in linked]
+
+    def summary(self, most_frequent: int = 10) -> dict[str, Any]:
+        return {
+            "linked_share": self.linked / max(self.texts, 1),
+            "links_per_text": self.links.total() / max(self.texts, 1),
+            "entities": len({row for _, row in self.links}),
+            "most_frequent": [
+                {"text": text, "entity_id": self.lexicon.entity_id(row), "name": self.lexicon.name(row), "count": count}
+                for (text, row), count in self.links.most_common(most_frequent)
+            ],
+        }
+
+
+def describe_coverage(summary: dict[str, Any]) -> str:
+    return (
+        f"{summary['linked_share']:.1%} of the texts have a link, {summary['links_per_text']:.1f} links a text, "
+        f"{summary['entities']:,} distinct entities"
+    )
+
+
+def link_coverage(task: "Task", examples: Sequence[Example], name: str) -> dict[str, Any] | None:
+    """Counts the texts that get knowledge. None if the model uses none."""
+    if task.tokenizer.lexicon is None or not task.tokenizer.layout_options.uses_knowledge:
+        return None
+    coverage = Coverage(task.tokenizer.lexicon)
+    for _, alike in groupby(examples, key=lambda example: len(example.texts)):
+        while part := list(islice(alike, _EXAMPLES_AT_ONCE)):
+            links = {index: task.links(part, index) for index in task.texts_with_knowledge(part[0])}
+            for number, example in enumerate(part):
+                coverage.add((example.texts[index], found[number]) for index, found in links.items())
+    summary = coverage.summary()
+    if not coverage.linked:
+        logger.warning(
+            "Nothing in the %s data is linked, so the graph cannot help. Check it with `knowledge-bert link`.", name
+        )
+    return summary

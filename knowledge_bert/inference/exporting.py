@@ -1,0 +1,56 @@
+"""Export a checkpoint to ONNX, in fp32 or int8."""
+
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+
+import torch
+from transformers.utils import SAFE_WEIGHTS_NAME
+
+from ..files.results import refuse_if_taken
+from ..knowledge.extras import require_extra
+from .checkpoints import ONNX_FILE, Checkpoint
+from .quiet import without_weight_bars
+
+
+@without_weight_bars()
+def export_onnx(checkpoint: Checkpoint, folder: Path, int8: bool, overwrite: bool = False) -> None:
+    refuse_if_taken(folder, overwrite)
+    if (folder / SAFE_WEIGHTS_NAME).exists():
+        raise FileExistsError(f"{folder} holds a PyTorch model. Give the export an --output_dir of its own.")
+    require_extra("onnxscript", "onnx", "Exporting")
+    quantization = require_extra("onnxruntime.quantization", "onnx", "Exporting")
+    tokenizer, model = (
+        checkpoint.task.tokenizer,
+        checkpoint.load_model(attn_implementation="eager", dtype=torch.float32),
+    )
+    inputs = dict(tokenizer(["one two three four", "one"], padding=True, return_tensors="pt"))
+    del inputs["knowledge_signature"]  # `Checkpoint.open` makes this check
+    sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+    with warnings.catch_warnings(), tempfile.TemporaryDirectory() as scratch:
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            model,
+            (),
+            kwargs=inputs,
+            dynamic_shapes=dict.fromkeys(inputs, sizes),
+            output_names=list(model(**inputs)),
+            verbose=False,
+        )
+        assert program is not None
+        exported = Path(scratch, ONNX_FILE)
+        if int8:
+            # The exporter's notes on shapes contradict the quantizer's own rewriting.
+            proto = program.model_proto
+            del proto.graph.value_info[:]
+            quantization.quantize_dynamic(
+                proto, exported, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
+            )
+        else:
+            program.save(exported)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in Path(scratch).iterdir():
+            shutil.move(path, folder / path.name)
+    model.config.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)

@@ -1,0 +1,154 @@
+"""Turn the flags for a graph into a pack."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig
+
+from ..arguments.flags import PackArguments, changed, pick
+from ..files.tables import RECORD_SUFFIXES, read_table
+from ..files.text import check_exists, read_lines, suffix_of
+from ..stored_pack import backbone_differences
+from .aliases import LinkerOptions
+from .graph import GraphInfo, KnowledgeGraph, read_graph
+from .pack import KnowledgePack, read_exclusions
+from .readers import READERS
+from .readers.fragment import ReadOptions
+from .relinking import cut_off_ids, relink
+from .vectors import VectorOptions, parse_vectors
+
+logger = logging.getLogger(__name__)
+
+# Graph files, or one of these: a pack's folder or Hub id, a pack, a graph.
+Knowledge = Sequence[str | KnowledgePack | KnowledgeGraph]
+
+_READING_FLAGS = (
+    "languages", "sources", "keep_suppressed", "synonym_scopes", "graph_source", "graph_version", "graph_license",
+    "restricted",
+)  # fmt: skip
+_VECTOR_FLAGS = {field.name for field in fields(VectorOptions)} - {"encoding", "definition_cache"}
+
+
+def is_pack(knowledge: Knowledge) -> bool:
+    if len(knowledge) != 1 or not isinstance(name := knowledge[0], str):
+        return len(knowledge) == 1 and isinstance(knowledge[0], KnowledgePack)
+    if os.path.isdir(name):
+        return not any(Path(name).glob("MRCONSO.*")) and not Path(name, "META").is_dir()
+    return not os.path.isfile(name) and suffix_of(name) not in READERS
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _strings(each)
+
+
+def _corpus(paths: Sequence[str], encoding: str) -> Iterator[str]:
+    """Every text in some files, whatever their columns."""
+    for path in paths:
+        if suffix_of(path) in RECORD_SUFFIXES:
+            table = read_table(path, (), None, encoding, flatten=lambda document, name: iter([(name, document)]))
+            yield from (text for _, row in table.rows for text in _strings(row))
+        else:
+            yield from read_lines(path, encoding)
+
+
+def check_pack_inputs(knowledge: Knowledge, arguments: PackArguments) -> None:
+    parse_vectors(arguments.vectors or "auto")
+    files = [each for each in knowledge if isinstance(each, str)]
+    if len(files) < len(knowledge) and not (
+        is_pack(knowledge) or len(knowledge) == 1 and isinstance(knowledge[0], KnowledgeGraph)
+    ):
+        raise ValueError("Give the knowledge as graph files, or as one KnowledgeGraph or one KnowledgePack.")
+    if is_pack(knowledge) or len(files) < len(knowledge):
+        files = []
+        if reading := [name for name in changed(arguments) if name in _READING_FLAGS]:
+            kind = "pack" if is_pack(knowledge) else "graph"
+            raise ValueError(
+                f"--{reading[0]} acts when graph files are read, and {knowledge[0]} is a {kind}. Give the files."
+            )
+    embeddings = arguments.graph_embeddings if suffix_of(arguments.graph_embeddings or "") else None
+    for path in filter(
+        None, (*files, *arguments.corpus, arguments.exclude_file, arguments.graph_embedding_ids, embeddings)
+    ):
+        check_exists(path)
+
+
+def make_pack(
+    knowledge: Knowledge, backbone: str, arguments: PackArguments, seed: int, task_texts: Iterable[str] | None = None
+) -> KnowledgePack:
+    """Open or build the pack. Costly vectors are computed only for what `task_texts` mention, if they are given."""
+    first = knowledge[0]
+    if isinstance(first, str) and is_pack(knowledge):
+        first = KnowledgePack.from_pretrained(first)
+    if isinstance(first, KnowledgePack):
+        return _derive(first, backbone, arguments, seed, task_texts)
+    if isinstance(first, str):
+        info: GraphInfo = {
+            "source": arguments.graph_source,
+            "version": arguments.graph_version,
+            "license": arguments.graph_license,
+            "restricted": arguments.restricted,
+        }
+        first = read_graph(list(map(str, knowledge)), ReadOptions(**pick(arguments, ReadOptions)), info)
+    return _build(first, backbone, arguments, _linker(arguments, LinkerOptions()), seed, task_texts)
+
+
+def _linker(arguments: PackArguments, earlier: LinkerOptions) -> LinkerOptions:
+    """The flags add to the `earlier` options."""
+    added = read_exclusions(arguments.exclude_file, arguments.encoding) if arguments.exclude_file else []
+    switches = {name: True for name, value in pick(arguments, LinkerOptions).items() if value}
+    return LinkerOptions(**{**vars(earlier), **switches, "exclude": list(dict.fromkeys([*earlier.exclude, *added]))})
+
+
+def _build(
+    graph: KnowledgeGraph,
+    backbone: str,
+    arguments: PackArguments,
+    linker: LinkerOptions,
+    seed: int,
+    task_texts: Iterable[str] | None,
+) -> KnowledgePack:
+    if arguments.hownet_filter:
+        graph = graph.without_short_or_special_names()
+    logger.info("Read %s.", graph)
+    vectors = arguments.vectors or "auto"
+    corpus: Iterable[str] | None = _corpus(arguments.corpus, arguments.encoding) if arguments.corpus else None
+    if corpus is None and task_texts is not None and "definition" in parse_vectors(vectors)[1]:
+        logger.warning("Only the entities that the task's data mentions get vectors. `knowledge-bert build` does all.")
+        corpus = task_texts
+    options = {**vars(linker), **pick(arguments, VectorOptions), "seed": seed}
+    return KnowledgePack.build(graph, backbone, vectors, corpus, arguments.semantic_types, **options)
+
+
+def _derive(
+    stored: KnowledgePack, backbone: str, arguments: PackArguments, seed: int, task_texts: Iterable[str] | None
+) -> KnowledgePack:
+    """Change what the flags ask for. All else stays as the pack has it."""
+    stored_control, stored_source = parse_vectors(stored.info["vectors"])
+    control, source = parse_vectors(arguments.vectors or stored.info["vectors"], stored_source)
+    earlier = LinkerOptions(**stored.info["linker"])
+    linker = _linker(arguments, earlier)
+    if (
+        source != stored_source
+        or stored_control not in (None, control)
+        or arguments.hownet_filter
+        or _VECTOR_FLAGS & set(changed(arguments))
+        or backbone_differences(stored.info, AutoConfig.from_pretrained(backbone, trust_remote_code=False))
+    ):
+        logger.info("Computing the vectors again, from the graph in the pack.")
+        dim = arguments.dim or (stored.info["dim"] if source == stored_source else None)
+        arguments = replace(arguments, vectors=f"{control}:{source}" if control else source, dim=dim)
+        pack = _build(stored.graph, backbone, arguments, linker, seed, task_texts)
+        return relink(pack, linker, [*cut_off, *cut_off_ids(pack)]) if (cut_off := cut_off_ids(stored)) else pack
+    pack = stored if linker == earlier else relink(stored, linker, cut_off_ids(stored))
+    if arguments.corpus or arguments.semantic_types:
+        corpus = _corpus(arguments.corpus, arguments.encoding) if arguments.corpus else None
+        pack = pack.subset(corpus, arguments.semantic_types)
+    return pack.as_control(control, seed) if control and control != stored_control else pack

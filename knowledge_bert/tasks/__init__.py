@@ -1,0 +1,10 @@
+"""The tasks. Each is one module, whose class is one entry in `TASKS`."""
+
+from .base import Task
+from .question_answering import QuestionAnswering
+from .text_classification import TextClassification
+from .token_classification import TokenClassification
+
+TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (QuestionAnswering, TextClassification, TokenClassification)
+}

@@ -1,0 +1,134 @@
+"""All that the rest of the package asks of a task."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from transformers import BatchEncoding, DataCollatorWithPadding
+
+from ..configuration import KnowledgeBertConfig
+from ..data.examples import Example
+from ..data.sources import Source
+from ..linking import Link
+from ..modeling_base import KnowledgeBertPreTrainedModel
+from ..tokenization import KnowledgeBertTokenizer
+
+Features = dict[str, Any]
+Prediction = dict[str, Any]
+Notes = Counter[str]  # how much was truncated, repaired or skipped. They go into the card, so they quote nothing.
+# Runs a model on a padded batch. Gives its logits, with the batch as the first dimension.
+Forward = Callable[[BatchEncoding], np.ndarray]
+
+
+class Head(NamedTuple):
+    """What a model needs to learn some examples: label options for its config, and its `task_settings`."""
+
+    labels: dict[str, Any]
+    settings: dict[str, Any]
+
+
+class Task(ABC):
+    name: ClassVar[str]
+    model_class: ClassVar[type[KnowledgeBertPreTrainedModel]]
+    pipeline_call: str  # the arguments of the pipeline in a card's example, which has a variable `text`
+    default_length: ClassVar[int] = 256
+    examples_at_once: ClassVar[int] = 1024
+    collator_class: ClassVar[type] = DataCollatorWithPadding
+    answer_key: ClassVar[str | None] = None  # the part of a prediction that official scorers read by id
+    has_majority: ClassVar[bool] = False  # whether the `baseline` is worth reporting
+    usual_settings: ClassVar[Mapping[str, Any]] = {}  # these say only that the data had nothing special
+    main_metric = "f1"
+
+    def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
+        self.tokenizer, self.config = tokenizer, config
+        self.settings = {**(config.task_settings or {}), **overrides}
+        self.max_length = min(self.settings.get("max_seq_length", self.default_length), tokenizer.model_max_length)
+
+    @classmethod
+    @abstractmethod
+    def read(cls, source: Source) -> list[Example]: ...
+
+    @classmethod
+    @abstractmethod
+    def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known_labels: list[str]) -> Head:
+        """`known_labels` are those of the head that the model starts with."""
+
+    @abstractmethod
+    def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
+        """The inputs to train on, with their labels."""
+
+    @abstractmethod
+    def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]: ...
+
+    @abstractmethod
+    def metrics(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]: ...
+
+    @abstractmethod
+    def item_score(self, prediction: Prediction, example: Example) -> tuple[float, float]:
+        """A numerator and a denominator, whose sums over examples give the main metric in points."""
+
+    @abstractmethod
+    def baseline(self, training: Sequence[Example]) -> Prediction:
+        """What can be predicted without reading: the majority label, or nothing."""
+
+    @abstractmethod
+    def describe(self, example: Example, prediction: Prediction | None = None) -> str:
+        """A prediction or, without one, the example's label, in a few words."""
+
+    @abstractmethod
+    def change(self, prediction: Prediction, without: Prediction) -> dict[str, Any]:
+        """How a prediction differs from the one made without some knowledge."""
+
+    def review(self, examples: Sequence[Example]) -> Notes:
+        """What a reader of these examples' predictions or metrics should know."""
+        return Counter()
+
+    def card_facts(self) -> list[tuple[str, object]]:
+        return []
+
+    def explains(self, link: Link, index: int, prediction: Prediction) -> bool:
+        """Whether an explanation covers this link, which is in the text with this index."""
+        return True
+
+    def texts_with_knowledge(self, example: Example) -> list[int]:
+        """Every text after the first goes into the second place of an input."""
+        return [index for index in range(len(example.texts)) if self.tokenizer.layout_options.applies_to(min(index, 1))]
+
+    def links(self, examples: Sequence[Example], index: int = 0) -> list[list[Link]]:
+        """The links in each example's text with this index."""
+        # Many questions share an article.
+        distinct = list(dict.fromkeys(each.texts[index] for each in examples if each.mentions_in(index) is None))
+        found = dict(zip(distinct, self.tokenizer.links_in(distinct), strict=True))
+
+        def links_of(example: Example) -> list[Link]:
+            text, given = example.texts[index], example.mentions_in(index)
+            try:
+                return found[text] if given is None else self.tokenizer.links_in([text], [given])[0]
+            except ValueError as error:
+                raise ValueError(f"{example.place}: {error}") from None
+
+        return list(map(links_of, examples))
+
+    def parts(self, examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
+        """Only a part of the examples is ever held as tokens or logits."""
+        size = self.examples_at_once
+        return (examples[start : start + size] for start in range(0, len(examples), size))
+
+    def predict(self, forward: Forward, examples: Sequence[Example], batch_size: int = 32) -> Iterator[Prediction]:
+        """Predictions in order."""
+        for part in self.parts(examples):
+            for example, prediction in zip(part, self.predict_part(forward, part, batch_size), strict=True):
+                yield {"id": example.id, **prediction}
+
+    def logits(self, forward: Forward, features: Sequence[Features], batch_size: int) -> list[np.ndarray]:
+        """Each input's logits, without padding. Inputs of like length run together."""
+        logits = {}
+        order = sorted(range(len(features)), key=lambda index: len(features[index]["input_ids"]))
+        for start in range(0, len(order), batch_size):
+            indices = order[start : start + batch_size]
+            batch = self.tokenizer.pad([features[i] for i in indices], padding_side="right", return_tensors="pt")
+            for index, row in zip(indices, forward(batch), strict=True):
+                logits[index] = row[: len(features[index]["input_ids"])] if row.ndim > 1 else row
+        return [logits[index] for index in range(len(features))]

@@ -1,0 +1,138 @@
+"""Extractive question answering on whole articles."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..answering import ArticleReader, Candidate, ReadingOptions, Window, best_answer, best_span, context_offsets
+from ..configuration import KnowledgeBertConfig
+from ..data.examples import Example
+from ..data.questions import read_questions
+from ..data.sources import Source
+from ..linking import Link
+from ..modeling import KnowledgeBertForQuestionAnswering
+from ..tokenization import KnowledgeBertTokenizer
+from .base import Features, Forward, Head, Notes, Prediction, Task
+from .metrics import Squad, answer_scores
+
+_EXPLAINED_CHARACTERS = 200
+
+
+class QuestionAnswering(Task):
+    name = "question-answering"
+    model_class = KnowledgeBertForQuestionAnswering
+    default_length = ReadingOptions.max_seq_length
+    examples_at_once = 16
+    pipeline_call = 'question="What is this about?", context=text'
+    answer_key = "answer"
+    usual_settings = {"allow_no_answer": False}
+
+    def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
+        super().__init__(tokenizer, config, **overrides)
+        self.reader = ArticleReader(tokenizer, ReadingOptions.from_settings(self.settings))
+
+    @classmethod
+    def read(cls, source: Source) -> list[Example]:
+        return read_questions(source)
+
+    @classmethod
+    def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known_labels: list[str]) -> Head:
+        return Head({}, {"allow_no_answer": any(example.label == [] for example in examples), **settings})
+
+    def _windows(self, example: Example) -> list[Window]:
+        question, context = example.texts
+        try:
+            return self.reader.windows(question, context, example.mentions_in(0), example.mentions_in(1))
+        except ValueError as error:
+            raise ValueError(f"{example.place}: {error}") from None
+
+    def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
+        """Every window that holds the answer, and the best-ranked ones that do not: the hardest to tell from it."""
+        features, cap = [], self.settings.get("max_negative_windows", 2)
+        notes: Notes = Counter()
+        for example in sorted(examples, key=lambda each: each.texts[1]):
+            located = [answer for answer in example.label if answer.start is not None]
+            notes["answers whose answer_start was repaired"] += sum(answer.repaired for answer in located)
+            if example.label and not located:
+                notes["questions skipped, as their context does not hold the answer"] += 1
+                continue
+            windows, start, end = self._windows(example), 0, 0
+            if located:
+                text = located[0].text
+                start, end = located[0].start + len(text) - len(text.lstrip()), located[0].start + len(text.rstrip())
+            holding = [
+                each for each in windows if located and each.characters[0] <= start and end <= each.characters[1]
+            ]
+            if located and not holding:
+                notes["questions skipped, as no window holds the whole answer (raise --doc_stride)"] += 1
+                continue
+            others = [each for each in windows if not any(each is held for held in holding)]
+            negatives = others if cap < 0 else others[: max(cap, not holding)]
+            notes["windows without the answer left out of training"] += len(others) - len(negatives)
+            features += [self._labelled(each, start, end) for each in holding]
+            features += [self._labelled(each, 0, 0) for each in negatives]
+        return features, notes
+
+    def _labelled(self, window: Window, start: int, end: int) -> Features:
+        encoding = self.reader.assemble(window)
+        offsets = context_offsets(encoding)
+        inside = np.flatnonzero((offsets[:, 1] > start) & (offsets[:, 0] < end)).tolist() or [0]
+        return {**self.tokenizer.model_inputs(encoding), "start_positions": inside[0], "end_positions": inside[-1]}
+
+    def predict(self, forward: Forward, examples: Sequence[Example], batch_size: int = 32) -> Iterator[Prediction]:
+        # Questions on one article go together, so that it is tokenized and linked once.
+        first_seen: dict[str, int] = {}
+        order = sorted(range(len(examples)), key=lambda i: first_seen.setdefault(examples[i].texts[1], i))
+        waiting, due = {}, 0
+        for index, prediction in zip(
+            order, super().predict(forward, [examples[i] for i in order], batch_size), strict=True
+        ):
+            waiting[index] = prediction
+            while due in waiting:
+                yield waiting.pop(due)
+                due += 1
+
+    def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]:
+        options = self.reader.options
+        windows = [
+            (index, self.reader.assemble(window))
+            for index, example in enumerate(examples)
+            for window in self._windows(example)[: options.max_windows or None]
+        ]
+        logits = self.logits(forward, [self.tokenizer.model_inputs(encoding) for _, encoding in windows], batch_size)
+        candidates: list[list[Candidate]] = [[] for _ in examples]
+        for (index, encoding), scores in zip(windows, logits, strict=True):
+            candidates[index].append(
+                best_span(scores[:, 0], scores[:, 1], context_offsets(encoding), options.max_answer_length)
+            )
+        return [
+            best_answer(example.texts[1], found, options.allow_no_answer)
+            for example, found in zip(examples, candidates, strict=True)
+        ]
+
+    def metrics(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
+        references = [[answer.text for answer in example.label] for example in examples]
+        return Squad().compute(predictions=[prediction["answer"] for prediction in predictions], references=references)
+
+    def item_score(self, prediction: Prediction, example: Example) -> tuple[float, float]:
+        return 100 * answer_scores(prediction["answer"], [answer.text for answer in example.label])[1], 1
+
+    def baseline(self, training: Sequence[Example]) -> Prediction:
+        return {"answer": ""}
+
+    def describe(self, example: Example, prediction: Prediction | None = None) -> str:
+        answer = prediction["answer"] if prediction else next((answer.text for answer in example.label), "")
+        return answer or "(no answer)"
+
+    def explains(self, link: Link, index: int, prediction: Prediction) -> bool:
+        # An article has hundreds of entities, and each costs a reading.
+        near = (
+            prediction["start"] - _EXPLAINED_CHARACTERS < link[1]
+            and link[0] < prediction["end"] + _EXPLAINED_CHARACTERS
+        )
+        return index == 0 or near
+
+    def change(self, prediction: Prediction, without: Prediction) -> dict[str, Any]:
+        return {"answer": without["answer"], "change": without["score"] - prediction["score"]}

@@ -1,0 +1,108 @@
+"""Gather what a run did and measured, for its model card."""
+
+from pathlib import Path
+from typing import Any
+
+from ..arguments.run import RunArguments
+from ..data.splits import files_of
+from ..hub.cards import Card, Score
+from ..inference.coverage import describe_coverage
+from ..knowledge.cards import pack_facts
+from ..lexicon import Lexicon
+from ..linking import find_links
+from ..stored_pack import public_name
+from .inputs import ABLATION_TABLE
+from .task_trainer import TaskTrainer
+from .trainer import global_batch_size
+
+SPLIT_NAMES = {"train": "training", "eval": "validation", "test": "test"}
+_LIMITS = [
+    "The results are those of one run, on data like the training data.",
+    "Entities are found by their names, not by their context: a word with two meanings always gets the same entity.",
+    "The graph's licence applies to the lexicon and the vectors, and the backbone's to the weights.",
+]
+
+
+def _hub_id(name: str | None) -> str | None:
+    return name if name and not Path(name).exists() else None
+
+
+def _data_name(arguments: RunArguments, split: str) -> str:
+    data = arguments.data
+    for each in split, "train":  # folds and test ids are cut from the training data
+        if files := files_of(data)[each]:
+            return ", ".join(Path(file).name for file in files)
+        if getattr(data, f"{each}_dataset"):
+            return "data in memory"
+    return public_name(data.dataset_name or "")
+
+
+def _training_summary(arguments: RunArguments, trainer: TaskTrainer) -> str:
+    flags, args = arguments.model, trainer.args
+    if not args.do_train:
+        return "none: the model was only evaluated"
+    count, unit = (args.max_steps, "step") if args.max_steps > 0 else (args.num_train_epochs, "epoch")
+    own_rates = [
+        f"{part} {rate:g}"
+        for part, rate, is_there in (
+            ("the new head", flags.head_learning_rate, trainer.model.untrained_modules),
+            (
+                "the fusion",
+                flags.fusion_learning_rate,
+                any("model.fusion." in name for name, _ in trainer.model.named_parameters()),
+            ),
+            (f"LoRA adapters of rank {flags.lora_rank}", flags.fusion_learning_rate, flags.lora_rank),
+        )
+        if is_there
+    ]
+    rates = f"{args.learning_rate:g} ({', '.join(own_rates)})" if own_rates else f"{args.learning_rate:g}"
+    length = f"1 {unit}" if count == 1 else f"{count:g} {unit}s"
+    return f"{length}, batch {global_batch_size(args)}, learning rate {rates}, seed {args.seed}"
+
+
+def _example_term(lexicon: Lexicon) -> str | None:
+    names = [lexicon.name(row) for row in range(1, min(len(lexicon), 100) + 1)]
+    return next((name for name, links in zip(names, find_links(lexicon, names), strict=True) if links), None)
+
+
+def card_of(arguments: RunArguments, trainer: TaskTrainer, report: dict[str, Any], results: dict[str, float]) -> Card:
+    task, data, ablation = trainer.task, arguments.data, arguments.output.ablation_dir
+    lexicon = task.tokenizer.lexicon if task.tokenizer.layout_options.uses_knowledge else None
+    facts: list[tuple[str, object]] = [
+        ("Backbone", public_name(arguments.backbone)),
+        *task.card_facts(),
+        ("Fusion", task.config.fusion),
+        *(pack_facts(task.config.pack) if task.config.pack and lexicon else []),
+        *(
+            (f"{SPLIT_NAMES[split].capitalize()} data", f"{_data_name(arguments, split)}: {count:,} examples")
+            for split, count in report["examples"].items()
+        ),
+        *(
+            (f"Link coverage, {SPLIT_NAMES[split]}", describe_coverage(each))
+            for split, each in report["coverage"].items()
+            if each
+        ),
+        ("Training", _training_summary(arguments, trainer)),
+    ]
+    scores = [
+        Score(SPLIT_NAMES[split], _data_name(arguments, split), metric, value)
+        for key, value in results.items()
+        for split, metric in [key.split("_", 1)]
+        if metric != "samples"
+    ]
+    notes = [
+        f"In the {SPLIT_NAMES[split]} data: {count:,} {what}."
+        for split, each in report["notes"].items()
+        for what, count in each.items()
+    ]
+    return Card(
+        task=task.name,
+        pipeline_call=task.pipeline_call,
+        example_term=_example_term(lexicon) if lexicon else None,
+        base_model=_hub_id(arguments.backbone),
+        dataset=None if data.train_file or data.train_dataset else _hub_id(data.dataset_name),
+        facts=facts,
+        scores=scores,
+        ablation=Path(ablation, ABLATION_TABLE).read_text("utf-8").strip() if ablation else None,
+        limits=[*_LIMITS, *notes],
+    )

@@ -1,0 +1,89 @@
+"""Check a run's inputs, claim its folder, and get its pack."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from transformers import PreTrainedConfig
+
+from ..arguments.flags import PackArguments, pick
+from ..arguments.run import RunArguments
+from ..auto import KnowledgeBertConfig
+from ..data.splits import Splits, load_splits
+from ..files.text import check_exists
+from ..fusion import LayoutOptions, check_choice
+from ..inference.opening import load_config
+from ..knowledge.building import check_pack_inputs, is_pack, make_pack
+from ..knowledge.pack import KnowledgePack
+from ..stored_pack import PACK_FILE, resolve_pack
+from ..tasks import TASKS, Task
+from .folder import begin_run, check_folder
+from .settings import Settings
+
+ABLATION_TABLE = "ablation.md"
+
+
+class Inputs(NamedTuple):
+    """`start` is the configuration of the checkpoint to start from."""
+
+    task: type[Task]
+    splits: Splits
+    start: PreTrainedConfig
+
+
+def check_inputs(arguments: RunArguments) -> Inputs:
+    """Read the data and the model's configuration, so that a mistake shows before anything slow begins."""
+    flags, name = arguments.model, arguments.backbone
+    check_choice("task", flags.task, TASKS)
+    task, layout = TASKS[str(flags.task)], LayoutOptions(**pick(flags, LayoutOptions))
+    splits = load_splits(arguments, task.read)
+    check_pack_inputs(flags.knowledge, arguments.pack)
+    for path in arguments.data.mentions_file:
+        check_exists(path)
+    if arguments.output.ablation_dir:
+        check_exists(Path(arguments.output.ablation_dir, ABLATION_TABLE))
+    start = load_config(name)
+    if isinstance(start, KnowledgeBertConfig):
+        if flags.knowledge or flags.fusion not in (None, start.fusion):
+            raise ValueError(
+                f"{name} already has its knowledge and its fusion ({start.fusion}). Remove --knowledge and --fusion, "
+                "or start from a plain backbone."
+            )
+        if arguments.pack.restricted:
+            raise ValueError("--restricted marks graph files, and a checkpoint's knowledge stays as it is. Remove it.")
+    elif not flags.knowledge and layout.uses_knowledge:
+        raise ValueError("--knowledge is missing. Give a pack or graph files, or train without any: --fusion none.")
+    elif is_pack(flags.knowledge):
+        resolve_pack(flags.knowledge[0], name, start, {})
+    return Inputs(task, splits, start)
+
+
+def begin(arguments: RunArguments, folder: Path, settings: Settings) -> Inputs:
+    """Check the inputs and claim the folder, which stays untouched if either fails."""
+    training = arguments.training
+    starts_afresh = check_folder(folder, settings, arguments)
+    inputs = check_inputs(arguments)
+    training.distributed_state.wait_for_everyone()
+    if training.should_save:
+        begin_run(folder, settings, starts_afresh)
+    training.distributed_state.wait_for_everyone()
+    return inputs
+
+
+def shared_pack(arguments: RunArguments, splits: Splits, folder: Path | None) -> KnowledgePack | None:
+    """The run's pack. One that has to be computed is made by one process, and kept for the others and for a resume."""
+    knowledge, training = arguments.model.knowledge, arguments.training
+    if not knowledge:
+        return None
+    with training.main_process_first(local=training.save_on_each_node, desc="building the pack"):
+        if folder is None or not (folder / PACK_FILE).exists():
+            pack = make_pack(knowledge, arguments.backbone, arguments.pack, training.seed, splits.texts)
+            if folder is None or pack.lexicon.path is not None:
+                return pack
+            pack.save_pretrained(folder)
+    return KnowledgePack.from_pretrained(folder)
+
+
+def with_pack(arguments: RunArguments, pack: Path | None, **flags: object) -> RunArguments:
+    """The arguments with a finished pack, or with none, in place of all that built it."""
+    building = dict.fromkeys(vars(PackArguments()).keys() - {"encoding"})
+    return arguments.but(**{**building, "knowledge": pack and str(pack), **flags})

@@ -1,0 +1,153 @@
+"""What `train` returns."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+from ..arguments.flags import InferenceArguments, pick
+from ..arguments.keywords import InferenceKeywords
+from ..files.results import RUN_REPORT, write_json, write_text
+from ..hub.cards import Card
+from ..hub.publishing import push_folder
+from ..inference.checkpoints import torch_forward
+from ..inference.coverage import describe_coverage
+from ..inference.predicting import Data, inference_arguments, predictions_of, read_data, score
+from ..inference.quiet import without_weight_bars
+from ..knowledge.pack import KnowledgePack
+from ..modeling_base import KnowledgeBertPreTrainedModel
+from ..tasks import Task
+from ..tokenization import KnowledgeBertTokenizer
+from .card import SPLIT_NAMES
+from .folder import clear_results
+from .scoring import SCORED_SPLITS, write_results
+
+
+class Trained(NamedTuple):
+    model: KnowledgeBertPreTrainedModel
+    task: Task
+    card: Card
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrainingRun:
+    """A trained model with its results. Printed, it gives a summary.
+
+    Attributes:
+        metrics: Those of the validation data (`eval_…`) and the test data (`test_…`); with folds, their means.
+        report: Link coverage, and all that was truncated, repaired or skipped.
+        output_dir: The folder that holds the model, if one was given.
+        pack: The pack that the run was given or built.
+        samples: The predictions that `show_predictions` asked for, as text.
+    """
+
+    metrics: dict[str, float]
+    report: dict[str, Any]
+    output_dir: Path | None
+    pack: KnowledgePack | None
+    samples: str = ""
+    _trained: Trained | None = None
+
+    @property
+    def _whole(self) -> Trained:
+        if self._trained is None:
+            raise ValueError(
+                "Cross-validation makes a model for each fold. Give output_dir and open its fold-0, or train without "
+                "num_folds."
+            )
+        return self._trained
+
+    @property
+    def model(self) -> KnowledgeBertPreTrainedModel:
+        """The trained model, with any LoRA adapters merged in."""
+        return self._whole.model
+
+    @property
+    def tokenizer(self) -> KnowledgeBertTokenizer:
+        """The model's tokenizer."""
+        return self._whole.task.tokenizer
+
+    def __repr__(self) -> str:
+        metric, lines = self.report["main_metric"], []
+        for split in SCORED_SPLITS:
+            if (value := self.metrics.get(f"{split}_{metric}")) is not None:
+                count = self.metrics[f"{split}_samples"]
+                line = f"{SPLIT_NAMES[split].capitalize()} {metric}: {value:.3g} on {count:,.0f} examples"
+                majority = self.metrics.get(f"{split}_majority_{metric}")
+                lines.append(line if majority is None else f"{line} (majority baseline: {majority:.3g})")
+        lines = lines or ["Nothing was measured, as there is no validation or test data."]
+        if coverage := [each for each in self.report["coverage"].values() if each]:
+            lines.append(f"Link coverage: {describe_coverage(coverage[-1])}")
+        if self._trained is None:
+            kept = f"whose models are in {self.output_dir}" if self.output_dir else "whose models were not kept"
+            lines.append(f"The scores are means over the folds, {kept}.")
+        else:
+            lines.append(
+                f"The model is in {self.output_dir}."
+                if self.output_dir
+                else "The model is in memory: save_pretrained(folder) keeps it."
+            )
+        return "\n".join(lines)
+
+    def predict(self, data: Data, *, explain: bool = False, **flags: Unpack[InferenceKeywords]) -> list[dict[str, Any]]:
+        """As `knowledge_bert.predict`, with this model.
+
+        Args:
+            data: A file, a DataFrame, a Dataset, or a list of texts or of dictionaries.
+            explain: Add how each prediction moves when an entity is withheld.
+            flags: How to read the data, if not as in training.
+        """
+        task, arguments = self._reading(flags)
+        examples = read_data(task, data, arguments, needs_labels=False)
+        return list(predictions_of(task, torch_forward(self.model), examples, arguments.batch_size, explain))
+
+    def evaluate(self, data: Data, **flags: Unpack[InferenceKeywords]) -> dict[str, float]:
+        """As `knowledge_bert.evaluate`, with this model.
+
+        Args:
+            data: Labelled data: a file, a DataFrame, a Dataset or a list of dictionaries.
+            flags: How to read the data, if not as in training.
+        """
+        task, arguments = self._reading(flags)
+        examples = read_data(task, data, arguments, needs_labels=True)
+        return score(task, torch_forward(self.model), examples, arguments.batch_size)
+
+    def _reading(self, flags: InferenceKeywords) -> tuple[Task, InferenceArguments]:
+        arguments = inference_arguments(flags)
+        return type(self._whole.task)(
+            self.tokenizer, self.model.config, **pick(arguments, InferenceArguments)
+        ), arguments
+
+    def save_pretrained(self, folder: str | os.PathLike) -> None:
+        """Write the checkpoint, with its card and its metrics.
+
+        Args:
+            folder: It is made if need be. A model that it holds is replaced.
+        """
+        model, path = self.model, Path(folder)
+        name = path.resolve().name
+        path.mkdir(parents=True, exist_ok=True)
+        with without_weight_bars():
+            model.save_pretrained(path)
+        self.tokenizer.save_pretrained(path)
+        if self.output_dir is None or path.resolve() != self.output_dir.resolve():
+            clear_results(path, weights=False)
+        write_results(self.metrics, path)
+        write_json(path / RUN_REPORT, {**self.report, "name": name})
+        write_text(path / "README.md", self._whole.card.render(name))
+
+    def push_to_hub(
+        self, repo_id: str, *, private: bool | None = None, token: str | None = None, allow_restricted: bool = False
+    ) -> str:
+        """Upload the checkpoint with its card and its metrics, and return the commit's address.
+
+        Args:
+            repo_id: The repository, which is made if it does not exist.
+            private: Whether a new repository is private.
+            token: A Hub token, in place of the stored one.
+            allow_restricted: Push a licensed graph's content to a public repository.
+        """
+        with tempfile.TemporaryDirectory() as folder:
+            self.save_pretrained(folder)
+            return push_folder(Path(folder), repo_id, private, token, allow_restricted, retry="Call push_to_hub again.")

@@ -1,0 +1,96 @@
+"""The trainer of a run, which evaluates on whole examples."""
+
+import time
+from copy import copy
+from pathlib import Path
+
+import torch
+from accelerate.utils import gather_object
+from torch import nn
+from tqdm.auto import tqdm
+from transformers import PrinterCallback, TrainerControl, TrainingArguments
+from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
+
+from ..arguments.run import RunArguments
+from ..data.examples import Example
+from ..inference.checkpoints import torch_forward
+from ..tasks import Task
+from ..tasks.base import Features, Prediction
+from ..tasks.metrics import lower_is_better
+from .progress import Progress
+from .trainer import KnowledgeBertTrainer, usual_epochs, usual_learning_rate
+
+
+def _worked_out(arguments: RunArguments, task: Task, inputs: int, folder: Path) -> TrainingArguments:
+    """The Trainer's own copy of the arguments, with what depends on the model and the data."""
+    args = copy(arguments.training)
+    args.output_dir, args.remove_unused_columns = str(folder), False
+    args.push_to_hub = False  # the run pushes, once and behind the licence check
+    args.dataloader_pin_memory &= torch.accelerator.is_available()
+    if not arguments.gives("learning_rate"):
+        args.learning_rate = usual_learning_rate(task.config)
+    if inputs and not arguments.gives("num_train_epochs"):
+        args.num_train_epochs = usual_epochs(args, inputs)
+    if not arguments.gives("save_"):
+        args.save_total_limit = 1
+    if args.metric_for_best_model == "loss":  # whole examples have scores, and no loss
+        args.metric_for_best_model = task.main_metric
+    if args.metric_for_best_model and not arguments.gives("greater_is_better"):
+        args.greater_is_better = not lower_is_better(args.metric_for_best_model)
+    return args
+
+
+class TaskTrainer(KnowledgeBertTrainer):
+    """`eval_dataset` is a list of examples: an article or a document is scored whole, not window by window."""
+
+    control: TrainerControl
+
+    def __init__(
+        self,
+        model: nn.Module,
+        task: Task,
+        arguments: RunArguments,
+        features: list[Features],
+        validation: list[Example],
+        folder: Path,
+    ) -> None:
+        flags = arguments.model
+        padding = {"padding": "max_length", "max_length": task.max_length} if arguments.data.pad_to_max_length else {}
+        super().__init__(
+            model,
+            _worked_out(arguments, task, len(features), folder),
+            data_collator=task.collator_class(task.tokenizer, **padding),
+            train_dataset=features or None,
+            eval_dataset=validation or None,
+            processing_class=task.tokenizer,
+            head_learning_rate=flags.head_learning_rate,
+            fusion_learning_rate=flags.fusion_learning_rate,
+            freeze_word_embeddings=flags.freeze_word_embeddings,
+            replace_defaults=False,
+        )
+        self.task = task
+        for printer in PrinterCallback, DEFAULT_PROGRESS_CALLBACK:
+            self.remove_callback(printer)
+        self.add_callback(Progress(logs_losses=arguments.gives("logging_") or self.args.disable_tqdm))
+
+    def predict_examples(self, examples: list[Example]) -> list[Prediction]:
+        """Each rank predicts a share, and every rank gets them all."""
+        forward = torch_forward(self.accelerator.unwrap_model(self.model, keep_torch_compile=False))
+        count, rank, ranks = len(examples), self.args.process_index, self.args.world_size
+        share = examples[count * rank // ranks : count * (rank + 1) // ranks]
+        predictions = self.task.predict(forward, share, self.args.per_device_eval_batch_size)
+        with self.accelerator.autocast():
+            quiet = self.args.disable_tqdm or rank > 0
+            return gather_object(list(tqdm(predictions, total=len(share), desc="Predicting", disable=quiet, delay=1)))
+
+    def evaluate(
+        self, eval_dataset: list[Example] | None = None, ignore_keys: object = None, metric_key_prefix: str = "eval"
+    ) -> dict[str, float]:
+        examples, start = self.eval_dataset if eval_dataset is None else eval_dataset, time.monotonic()
+        scores = {**self.task.metrics(self.predict_examples(examples), examples), "runtime": time.monotonic() - start}
+        if (best := self.args.metric_for_best_model) and best.removeprefix("eval_") not in scores:
+            raise ValueError(f"--metric_for_best_model {best} is not measured. Choose from: {', '.join(scores)}.")
+        metrics = {f"{metric_key_prefix}_{name}": value for name, value in scores.items()}
+        self.log(metrics)
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics

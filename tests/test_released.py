@@ -1,0 +1,96 @@
+"""What a released version stored opens with the same outputs, and every flag that it had is still there."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+
+from knowledge_bert import KnowledgeBertTokenizer, KnowledgePack
+from knowledge_bert.cli.parsers import make_parser
+from knowledge_bert.files.results import load_json, load_lines
+
+FIXTURES = Path(__file__).parent / "fixtures" / "format-1"
+ARCHIVE = zipfile.Path(FIXTURES / "released.zip")
+EXPECTED = load_json(ARCHIVE / "expected.json")
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(FIXTURES / "released.zip", folder)
+    return folder
+
+
+def assert_holds(found, expected):
+    """A later version may add keys, and may change none."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(found[key], value)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_holds(*pair)
+    else:
+        assert found == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", EXPECTED["checkpoints"])
+def test_a_checkpoint_predicts_explains_and_scores_as_it_did(cli, released, name):
+    expected, checkpoint = EXPECTED["checkpoints"][name], released / "checkpoints" / name
+    assert_holds(cli("predict", checkpoint, released / expected["data"], "--explain").rows, expected["predict"])
+    assert_holds(cli("evaluate", checkpoint, released / expected["data"]).rows, expected["evaluate"])
+
+
+@pytest.mark.parametrize("name", EXPECTED["packs"])
+def test_a_pack_opens_whole_and_trains(cli, released, tmp_path, name):
+    expected, pack = EXPECTED["packs"][name], KnowledgePack.from_pretrained(released / "packs" / name)
+    assert [list(each) for each in pack.link(expected["text"])] == expected["mentions"]
+    assert pack.vectors.tolist() == expected["vectors"]
+    assert pack.graph.entities.to_pylist() == expected["entities"]
+    assert pack.graph.triples.to_pylist() == expected["triples"]
+    flags = {"task": "text-classification", "train_file": released / "data/text-classification.jsonl", "max_steps": 1}
+    cli(
+        "train",
+        **flags,
+        model_name_or_path=released / "backbone",
+        knowledge=released / "packs" / name,
+        output_dir=tmp_path,
+    )
+    assert load_json(tmp_path / "config.json")["pack"]["fingerprint"] == pack.info["fingerprint"]
+
+
+def test_a_checkpoints_own_pipeline_takes_the_installed_tokenizer(released):
+    name = "question-answering-residual"
+    folder, (expected, _) = released / "checkpoints" / name, EXPECTED["checkpoints"][name]["predict"]
+    tokenizer = KnowledgeBertTokenizer.from_pretrained(folder)
+    pipe = transformers.pipeline("question-answering", model=str(folder), tokenizer=tokenizer, trust_remote_code=True)
+    row = load_lines(released / "data/question-answering.jsonl")[0]
+    assert pipe(question=row["question"], context=row["context"])["score"] == pytest.approx(expected["score"], abs=1e-4)
+
+
+@pytest.mark.parametrize("command", EXPECTED["flags"])
+def test_every_flag_is_still_there(command):
+    parser = make_parser()._subparsers._group_actions[0].choices[command]
+    assert set(EXPECTED["flags"][command]) <= set(parser._option_string_actions)
+
+
+def test_format_1_opens_with_the_same_outputs():
+    expected = load_json(FIXTURES / "expected.json")
+    pack = KnowledgePack.from_pretrained(FIXTURES / "pack")
+    assert [list(each) for each in pack.link(expected["text"])] == expected["mentions"]
+    assert pack.graph.entities["aliases"][0].as_py() == ["acetylsalicylic acid", "ASA"] and pack.lexicon.facts(1) == [
+        ("is_a", 4),
+        ("prevents", 2),
+    ]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(FIXTURES / "checkpoint", trust_remote_code=False)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        FIXTURES / "checkpoint", trust_remote_code=False
+    )
+    inputs = tokenizer(expected["text"], return_tensors="pt")
+    assert (
+        inputs["knowledge_ids"].tolist() == expected["knowledge_ids"]
+        and (model.model.entity_table.weight.numpy() == pack.vectors).all()
+    )
+    torch.testing.assert_close(model(**inputs).logits.tolist(), expected["logits"], atol=1e-5, rtol=1e-4)
