@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .ablation.reports import Ablation
-    from .api import ablate, build, evaluate, predict, train
+    from .api import ablate, build, evaluate, find, predict, train
     from .auto import (
         KnowledgeBertConfig,
         KnowledgeBertForQuestionAnswering,
@@ -39,12 +39,13 @@ __all__ = [
     "build",
     "edit_knowledge",
     "evaluate",
+    "find",
     "predict",
     "train",
 ]
 
 _MODULES = {
-    **dict.fromkeys(["ablate", "build", "evaluate", "predict", "train"], "api"),
+    **dict.fromkeys(["ablate", "build", "evaluate", "find", "predict", "train"], "api"),
     "Ablation": "ablation.reports",
     "KnowledgeBertTrainer": "training.trainer",
     "TrainingRun": "training.result",

@@ -27,11 +27,14 @@ from .arguments.run import RunArguments
 from .data.examples import Example
 from .files.results import refuse_if_taken
 from .inference.checkpoints import Checkpoint
+from .inference.links import open_lexicon
 from .inference.opening import load_config
 from .inference.predicting import Data, inference_arguments, predictions_of, read_data, score
 from .inference.quiet import without_weight_bars
 from .knowledge.building import check_pack_inputs, make_pack
+from .knowledge.finding import Finder
 from .knowledge.graph import KnowledgeGraph
+from .knowledge.indexing import graph_of
 from .knowledge.pack import PACK_PART, KnowledgePack
 from .tasks import Task
 from .tasks.base import Forward
@@ -113,6 +116,23 @@ def ablate(recipe: Name | None = None, **flags: Unpack[AblateKeywords]) -> Ablat
     )
     with _working_folder(base) as folder, without_weight_bars():
         return run_ablation(grid, base, folder)
+
+
+def find(pack: Name | KnowledgePack | KnowledgeGraph, *words: str, top: int = 10) -> list[dict[str, Any]]:
+    """Entities that match some words: each with its `entity_id`, `name`, `definition`, `parents` and number `below`.
+
+    Args:
+        pack: A pack or a checkpoint, as a folder or a Hub id; a `KnowledgePack`; or a `KnowledgeGraph`.
+        words: An id, or words of a name or an alias. Entities with all of them come first.
+        top: The most entities to give.
+    """
+    if isinstance(pack, str | os.PathLike):
+        name = os.fspath(pack)
+        try:
+            pack = KnowledgePack.from_pretrained(name)
+        except FileNotFoundError:  # a checkpoint keeps names, but no aliases
+            pack = graph_of(open_lexicon(name))
+    return Finder(pack.graph if isinstance(pack, KnowledgePack) else pack).search(list(words), top)
 
 
 def _prepare(

@@ -39,6 +39,7 @@ class KnowledgeBertConfig(PreTrainedConfig):
         knowledge_in_first_token: Give the first token the mean of what the fusion adds after the last layer. A head
             that reads only that token would otherwise never see it.
         has_pooler: Whether the checkpoint holds the backbone's pooler, if its family has one.
+        prior: The record of the head's prior, if it has one.
         pack: What the pack recorded: its graph's source and licence, its backbone and its fingerprint.
         task_settings: How training read its inputs, so that evaluation and the pipeline do the same.
     """
@@ -59,6 +60,7 @@ class KnowledgeBertConfig(PreTrainedConfig):
     pooling: Pooling = "backbone"
     knowledge_in_first_token: bool = False
     has_pooler: bool = True
+    prior: dict[str, Any] | None = None
     pack: dict[str, Any] | None = None
     task_settings: dict[str, Any] | None = None
     format_version: int = FORMAT_VERSION

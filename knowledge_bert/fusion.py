@@ -83,6 +83,7 @@ class Fusion(nn.Module):
     reads_ids: ClassVar[bool] = True  # the model's half does, that is
     takes_vectors: ClassVar[bool] = False  # `knowledge_ids` are rows of the entity table
     inserts_padding: ClassVar[bool] = False  # into the text, where it counts as a position
+    default_prior: ClassVar[str] = "none"
     default_dropouts: ClassVar[dict[str, float]] = {}
     default_side: ClassVar[Side] = "both"
     keeps_text_tokens: ClassVar[bool] = True
@@ -132,6 +133,7 @@ class Residual(Fusion):
     """Add the entity's vector to each token of its mention, before the first layer and after the last."""
 
     takes_vectors = True
+    default_prior = "graph"
     default_dropouts = {"knowledge_dropout": 0.1, "mention_dropout": 0.25}
     # Hidden states are far longer than word embeddings. The gain lets one learning rate suit both projections.
     _OUTPUT_GAIN = 5.0

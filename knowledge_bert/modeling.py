@@ -1,6 +1,8 @@
 """The KnowledgeBert models: a backbone's own transformers module, with knowledge fused into its input."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +27,14 @@ from .families import family_of, mean_of_tokens
 from .fusion import FUSIONS
 from .modeling_base import EntityTable, KnowledgeBertPreTrainedModel, require
 from .pipeline import KnowledgeBertQuestionAnsweringPipeline
+from .prior import ClassPrior, Prior, TagPrior
+
+
+@dataclass
+class EncoderOutput(BaseModelOutputWithPooling):
+    """`backbone_state` is the last hidden state before the fusion adds to it, if `output_backbone_state=True`."""
+
+    backbone_state: Tensor | None = None
 
 
 class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
@@ -39,7 +49,7 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
     """
 
     _auto_class = "AutoModel"
-    _keys_to_ignore_on_load_unexpected = [r"^head\."]
+    _keys_to_ignore_on_load_unexpected = [r"^head\.", r"^prior\."]
 
     def __init__(self, config: KnowledgeBertConfig, backbone: PreTrainedModel | None = None) -> None:
         super().__init__(config)
@@ -70,8 +80,9 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
         knowledge_ids: Tensor | None = None,
         knowledge_embeds: Tensor | None = None,
         knowledge_signature: Tensor | None = None,
+        output_backbone_state: bool = False,
         **kwargs: Any,
-    ) -> BaseModelOutputWithPooling:
+    ) -> EncoderOutput:
         if (input_ids is None) == (inputs_embeds is None):
             raise ValueError("Give exactly one of input_ids and inputs_embeds.")
         word_embeddings = self.get_input_embeddings()
@@ -116,7 +127,8 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
                 added = mean_of_tokens(states - output.last_hidden_state, attended)
                 states = torch.cat([states[:, :1] + added[:, None], states[:, 1:]], dim=1)
                 pooled = None if pooled is None else self.backbone.pooler(states)
-        return BaseModelOutputWithPooling(
+        return EncoderOutput(
+            backbone_state=output.last_hidden_state if output_backbone_state else None,
             last_hidden_state=states,
             pooler_output=pooled,
             hidden_states=output.hidden_states,
@@ -179,6 +191,9 @@ def _check_shape(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
 class _ModelWithHead(KnowledgeBertPreTrainedModel):
     """Builds transformers' own task model, and takes it apart into the encoder and the head's modules."""
 
+    _prior_class: ClassVar[type[Prior]] = Prior
+    _keys_to_ignore_on_load_unexpected = [r"^prior\."]
+
     def __init__(self, config: KnowledgeBertConfig) -> None:
         super().__init__(config)
         if hasattr(config, "custom_pipelines"):  # of the task that the checkpoint had before
@@ -190,7 +205,19 @@ class _ModelWithHead(KnowledgeBertPreTrainedModel):
         config.has_pooler = own_head is None and getattr(stock.base_model, "pooler", None) is not None
         self.model = KnowledgeBertModel(config, stock.base_model)
         self.head = nn.ModuleDict(own_head or _head_modules(stock))
+        if config.prior and (config.prior["head"], config.prior["labels"]) != (
+            self._prior_class.__name__,
+            config.num_labels,
+        ):
+            config.prior = None  # of the task or the labels that the checkpoint had before
+        self.prior: Any = self._prior_class(config.prior) if config.prior else None
         self.post_init()
+
+    def set_prior(self, buffers: Mapping[str, Tensor] | None) -> None:
+        self.config.prior, self.prior = buffers and self._prior_class.record_of(buffers, self.config.num_labels), None
+        if buffers and self.config.prior:
+            self.prior = self._prior_class(self.config.prior).to(self.device)
+            self.prior.load_state_dict(buffers)
 
     def _own_head(self, config: KnowledgeBertConfig) -> dict[str, nn.Module] | None:
         return None
@@ -210,11 +237,19 @@ def _head_modules(stock: PreTrainedModel) -> dict[str, nn.Module]:
     return {name: module for name, module in stock.named_children() if module is not stock.base_model}
 
 
+@dataclass
+class ClassifierOutputWithEvidence(SequenceClassifierOutput):
+    """`evidence` is that of `ClassPrior.evidence`, and is there only if `output_evidence=True` asked for it."""
+
+    evidence: Tensor | None = None
+
+
 class KnowledgeBertForSequenceClassification(_ModelWithHead):
     """One label, several labels or a number for each input, as `problem_type` or else the labels' type says."""
 
     _auto_class = "AutoModelForSequenceClassification"
     _stock_class = AutoModelForSequenceClassification
+    _prior_class = ClassPrior
     _pools = True
 
     def _own_head(self, config: KnowledgeBertConfig) -> dict[str, nn.Module] | None:
@@ -237,18 +272,26 @@ class KnowledgeBertForSequenceClassification(_ModelWithHead):
         knowledge_embeds: Tensor | None = None,
         knowledge_signature: Tensor | None = None,
         labels: Tensor | None = None,
+        output_evidence: bool = False,
         **kwargs: Any,
     ) -> SequenceClassifierOutput:
         text = input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds
-        output = self.model(*text, knowledge_ids, knowledge_embeds, knowledge_signature, return_dict=True, **kwargs)
+        knowledge = knowledge_ids, knowledge_embeds, knowledge_signature
+        output = self.model(*text, *knowledge, output_backbone_state=True, return_dict=True, **kwargs)
         states = output.last_hidden_state
         mask = states.new_ones(states.shape[:2]) if attention_mask is None else attention_mask
         if self.config.pooling == "mean":
             logits = self._apply_head(("dropout", "classifier"), mean_of_tokens(states, mask))
         else:
             logits = self.model.family.sequence_head(self.head, output, mask)
+        evidence = None
+        if self.prior is not None:
+            pooled, table = mean_of_tokens(output.backbone_state, mask), self.model.entity_table
+            vectors = None if table is None or knowledge_ids is None else table(knowledge_ids)
+            logits = logits.float() + self.prior(pooled, mask.bool(), input_ids, knowledge_ids, vectors)
+            evidence = self.prior.evidence(pooled, logits) if output_evidence else None
         loss = None if labels is None else self._loss(logits, labels)
-        return SequenceClassifierOutput(loss, logits, output.hidden_states, output.attentions)
+        return ClassifierOutputWithEvidence(loss, logits, output.hidden_states, output.attentions, evidence)
 
     def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         if self.config.problem_type is None:
@@ -267,6 +310,7 @@ class KnowledgeBertForTokenClassification(_ModelWithHead):
 
     _auto_class = "AutoModelForTokenClassification"
     _stock_class = AutoModelForTokenClassification
+    _prior_class = TagPrior
 
     @can_return_tuple
     def forward(
@@ -285,6 +329,9 @@ class KnowledgeBertForTokenClassification(_ModelWithHead):
         text = input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds
         output = self.model(*text, knowledge_ids, knowledge_embeds, knowledge_signature, return_dict=True, **kwargs)
         logits = self._apply_head(self.model.family.token_head, output.last_hidden_state)
+        if self.prior is not None:
+            entities = logits.new_zeros(logits.shape[:2], dtype=torch.long) if knowledge_ids is None else knowledge_ids
+            logits = logits.float() + self.prior(entities)
         loss = None if labels is None else functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
         return TokenClassifierOutput(loss, logits, output.hidden_states, output.attentions)
 

@@ -1,6 +1,7 @@
 """What the KnowledgeBert models share: starting from a backbone's checkpoint, and guarding their inputs."""
 
 import os
+import re
 from typing import Any, ClassVar, Self
 
 import torch
@@ -13,6 +14,7 @@ from .families import family_of
 from .fusion import FUSIONS, SilentProjection, check_choice
 from .licensing import GuardedPush
 from .loading import unloaded_keys, warn_of_random_weights, without_load_report
+from .prior import Prior
 from .stored_pack import HUB_OPTIONS, public_name, resolve_pack
 
 _LABEL_OPTIONS = ("num_labels", "id2label", "label2id", "problem_type")
@@ -138,7 +140,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         wants_report = kwargs.pop("output_loading_info", False)
         model, report = super().from_pretrained(*args, output_loading_info=True, **{"use_safetensors": True, **kwargs})
         # transformers would fill a missing table with zeros and carry on.
-        if lost := sorted(key for key in unloaded_keys(report) if "entity_table" in key or "fusion." in key):
+        if lost := sorted(key for key in unloaded_keys(report) if re.search(r"entity_table|fusion\.|^prior\.", key)):
             raise ValueError(
                 f"The checkpoint has no {', '.join(lost)} that fits. Download it again; or, if it is a plain "
                 f"backbone, start from it with {cls.__name__}.from_backbone()."
@@ -147,12 +149,20 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         if table is not None and not table.signature.is_meta and table.signature.item() not in known:
             raise ValueError("The weights belong to another pack or fusion than config.json. Download it again.")
         fresh = {key.split(".")[1] for key in unloaded_keys(report) if key.startswith("head.")}
+        last_layer = [each for name, each in model.named_parameters() if name.startswith("head.classifier.")]
+        if (
+            last_layer
+            and not last_layer[-1].is_meta
+            and model.config.prior
+            and not any(map(torch.any, last_layer[-2:]))
+        ):
+            fresh.add("classifier")  # a model that is only its prior has a silent head
         model.untrained_modules = tuple(f"head.{name}." for name in sorted(fresh))
         return (model, report) if wants_report else model
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
-        if isinstance(module, EntityTable | SilentProjection):
+        if isinstance(module, EntityTable | SilentProjection | Prior):
             for tensor in module.state_dict(keep_vars=True).values():
                 init.zeros_(tensor)
         else:

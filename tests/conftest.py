@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
+os.environ["HF_ASSETS_CACHE"] = tempfile.mkdtemp()  # where encoded descriptions are kept
 os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", HF_HUB_DISABLE_TELEMETRY="1")
 
 import pytest

@@ -121,7 +121,7 @@ def test_arrays_in_a_frame_are_lists(drugs):
 
 def test_the_trainer_gives_the_weights_of_train_and_leaves_its_arguments_alone(drugs, backbone, trained, tmp_path):
     flags, pack = in_memory(drugs[CLASSES]), trained() / "pack"
-    expected = kb.train(**{**flags, "learning_rate": None, "fusion_learning_rate": None})
+    expected = kb.train(**{**flags, "learning_rate": None, "fusion_learning_rate": None}, prior="none")
     transformers.set_seed(42)
     tokenizer = kb.KnowledgeBertTokenizer.from_backbone(backbone(), pack)
     model = kb.KnowledgeBertForSequenceClassification.from_backbone(backbone(), pack, num_labels=2)

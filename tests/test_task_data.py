@@ -12,6 +12,7 @@ from knowledge_bert.data.spans import entities_of_tags
 from knowledge_bert.data.splits import cut_fold, read_examples
 from knowledge_bert.files.records import plain_records
 from knowledge_bert.tasks import TASKS, TextClassification
+from knowledge_bert.tasks.base import Labels
 from knowledge_bert.tasks.metrics import Classes, Sets, Squad
 
 PUBTATOR = "7|t|A heart attack.\n7|a|Take aspirin\n7\t2\t14\theart attack\tDisease\tMESH:D3\n7\t21\t28\taspirin\tDrug\tD1\n7\tCID\tD1\tD3\n\n"
@@ -44,7 +45,7 @@ def read(tmp_path):
 def test_labelled_texts_as_people_save_them(read, name, text):
     examples = read("text-classification", name, text)
     assert [each.text for each in examples] == ["NA", "b", "c", "d"]
-    assert TextClassification.configure(examples, {}, []).labels["id2label"] == {0: "007", 1: "Yes"}
+    assert TextClassification.configure(examples, {}, Labels()).labels["id2label"] == {0: "007", 1: "Yes"}
 
 
 def test_pairs_without_a_header_as_lcqmc_has_them(read):
@@ -62,13 +63,13 @@ def test_pairs_without_a_header_as_lcqmc_has_them(read):
 )
 def test_the_labels_tell_the_kind_of_problem(read, labels, kind):
     examples = read("text-classification", "a.json", json.dumps([{"text": "x", "label": label} for label in labels]))
-    settings = TextClassification.configure(examples, {}, []).labels
+    settings = TextClassification.configure(examples, {}, Labels()).labels
     assert settings["problem_type"] == kind and len(settings.get("id2label", "ab")) == 2
 
 
 def test_a_head_that_knows_the_labels_keeps_their_order():
     examples = [Example("1", "", ("x",), label=label) for label in ("negative", "positive")]
-    assert TextClassification.configure(examples, {}, ["POSITIVE", "NEGATIVE"]).labels["id2label"] == {
+    assert TextClassification.configure(examples, {}, Labels(["POSITIVE", "NEGATIVE"])).labels["id2label"] == {
         0: "POSITIVE",
         1: "NEGATIVE",
     }

@@ -15,6 +15,7 @@ from ..tasks.metrics import lower_is_better
 from ..training.cross_validation import best_epoch
 from ..training.scoring import results_in
 from .comparison import Scores, paired_difference, verdict
+from .curve import describe_worth, learning_curve
 
 _EXAMPLES_SHOWN = 5
 _CHARACTERS_SHOWN = 700
@@ -94,19 +95,21 @@ def _moved(treated: _Arm, none: _Arm, examples: list[list[Example]], pack: Knowl
 
 
 def analyse(
-    conditions: list[Condition], splits: list[Splits], replicates: list[dict[str, int]], base: RunArguments
+    conditions: list[Condition], splits: list[Splits], replicates: list[dict[str, int]], base: RunArguments, sizes: int
 ) -> dict[str, Any]:
+    """The first `sizes` conditions differ only in their number of training examples, and make a learning curve."""
     split = "test" if splits[0].test else "eval"
     examples = [getattr(each, split) for each in splits]
     metric = load_json(conditions[0].arms["knowledge"][0] / RUN_REPORT)["main_metric"]
     sign, rows = -1 if lower_is_better(metric) else 1, []
     for condition in conditions:
-        treated, none, shuffled = (
-            _Arm(folders, examples, split, base.data.select_epoch) for folders in condition.arms.values()
-        )
-        over_none, over_shuffled = (
-            paired_difference(treated.scores(), control.scores()) for control in (none, shuffled)
-        )
+        arms = {
+            name: _Arm(folders, examples, split, base.data.select_epoch) for name, folders in condition.arms.items()
+        }
+        treated = arms["knowledge"]
+        over = {
+            name: paired_difference(treated.scores(), arm.scores()) for name, arm in arms.items() if arm is not treated
+        }
         rows.append(
             {
                 "name": ", ".join(
@@ -114,25 +117,25 @@ def analyse(
                     for key, value in condition.options.items()
                 ),
                 "options": condition.options,
-                "knowledge": treated.summary(),
-                "none": none.summary(),
-                "shuffled": shuffled.summary(),
+                **{name: arm.summary() for name, arm in arms.items()},
                 "majority": fmean(each.value for each in treated.scores("majority_item_score")),
-                "over_none": over_none._asdict(),
-                "over_shuffled": over_shuffled._asdict(),
-                "verdict": verdict(over_none, over_shuffled, lower_is_better(metric)),
+                **{f"over_{name}": difference._asdict() for name, difference in over.items()},
+                "verdict": verdict(over["none"], over["shuffled"], lower_is_better(metric)),
                 "coverage": load_json(condition.arms["knowledge"][0] / RUN_REPORT)["coverage"][split],
-                **_moved(treated, none, examples, condition.pack, sign),
+                **_moved(treated, arms["none"], examples, condition.pack, sign),
             }
         )
 
-    # Naming the best of many conditions would flatter it, so the verdict is on the first.
-    first = rows[0]
+    # Naming the best of many conditions would flatter it, so the verdict is on the first, with the most labels.
+    first, curve = rows[max(sizes - 1, 0)], learning_curve(rows[:sizes], sign)
     summary = f"Verdict: {first['verdict']}. With {first['name']}, {_VERDICTS[first['verdict']]}."
+    if "over_names" in first and not (first["over_names"]["low"] or 0) > 0:
+        summary += " It is not clearly better than the labels' own names."
     if len(replicates) < 2:
         summary += " One run cannot show how much training varies: give at least two seeds or folds."
     if (first["knowledge"]["mean"] - first["majority"]) * sign <= 0:
         summary += " The model does no better than the majority baseline."
+    summary = " ".join([summary, *map(describe_worth, curve)])
     if len(rows) > 1:
         summary += f" The table has {len(rows)} conditions, and its intervals are not corrected for that."
     return {
@@ -143,6 +146,7 @@ def analyse(
         "replicates": replicates,
         "graph": conditions[0].pack.info["graph"],
         "conditions": rows,
+        "learning_curve": curve,
         "verdict": first["verdict"],
         "summary": summary,
     }

@@ -14,10 +14,12 @@ from ..knowledge.vectors import CONTROLS
 
 Options = dict[str, str]  # the flags that set a condition apart
 
+SIZE = "max_train_samples"
 PACK_FLAGS = {field.name for field in fields(PackArguments)} | {"knowledge"}
 # Without knowledge these change nothing, so one `none` control serves all of their values.
 _KNOWLEDGE_FLAGS = PACK_FLAGS | {field.name for field in fields(LayoutOptions)} | {
     "add_pad_embedding", "knowledge_dropout", "mention_dropout", "freeze_entity_table", "fusion_learning_rate",
+    "prior",
 }  # fmt: skip
 _NOT_IN_A_GRID = ("fusion", "vectors", "seed", "fold", "num_folds", "output_dir")
 
@@ -47,7 +49,9 @@ def _split_at_commas(values: object) -> list[str]:
 
 def grid_arguments(flags: Mapping[str, Any]) -> GridArguments:
     lists = {
-        name: _split_at_commas(flags[name]) for name in ("fusions", "vectors", "seeds") if flags.get(name) is not None
+        name: _split_at_commas(flags[name])
+        for name in ("fusions", "vectors", "seeds", "train_sizes")
+        if flags.get(name) is not None
     }
     return checked(GridArguments, {**flags, **lists})
 
@@ -65,6 +69,8 @@ def _varied(grid: tuple[str, ...] | dict) -> dict[str, list[str]]:
 
 def conditions_of(grid: GridArguments) -> list[Options]:
     varied, conditions = _varied(grid.grid), []
+    if grid.train_sizes:
+        varied[SIZE] = list(map(str, sorted(grid.train_sizes)))
     sources = [name for name in grid.vectors if name != "shuffled"] or [""]  # that control is run anyway
     for fusion, vectors, *values in itertools.product(grid.fusions, sources, *varied.values()):
         check_choice("fusion", fusion, FUSIONS)
@@ -77,11 +83,13 @@ def conditions_of(grid: GridArguments) -> list[Options]:
     return conditions
 
 
-def arms_of(options: Options, replicates: list[dict[str, int]]) -> dict[str, list[Run]]:
+def arms_of(options: Options, replicates: list[dict[str, int]], with_names: bool) -> dict[str, list[Run]]:
     """The runs of a condition, and of each of its controls."""
     plain = {name: value for name, value in options.items() if name not in _KNOWLEDGE_FLAGS}
     # Noise is a control already, and is compared with the shuffled form of the vectors that it imitates.
     real = {**options, "vectors": source} if (source := options.get("vectors", "").partition(":")[2]) else options
     real = {name: value for name, value in real.items() if name != "vectors" or value not in CONTROLS}
     arms = {"knowledge": (options, False), "none": ({"fusion": "none", **plain}, False), "shuffled": (real, True)}
+    if with_names:
+        arms["names"] = {"fusion": "none", "prior": "names", **plain}, False
     return {name: [Run(*arm, replicate) for replicate in replicates] for name, arm in arms.items()}

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from ..files.results import write_json, write_text
 from ..inference.coverage import describe_coverage
 from ..knowledge.cards import as_text, markdown_table
 from ..tasks.metrics import lower_is_better
 from ..training.inputs import ABLATION_TABLE
+from .curve import PAGES, draw_curve
 
 
 def _interval(difference: dict[str, Any], digits: int) -> str:
@@ -21,25 +20,21 @@ def _interval(difference: dict[str, Any], digits: int) -> str:
 
 def _table(results: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     digits = 3 if lower_is_better(results["metric"]) else 1  # errors are not in points
+    controls = [name for name in ("none", "shuffled", "names") if any(name in each for each in results["conditions"])]
     header = [
         "Condition",
         results["metric"],
-        "none",
-        "shuffled",
+        *controls,
         "majority",
-        "Over none (95%)",
-        "Over shuffled (95%)",
+        *(f"Over {name} (95%)" for name in controls),
         "Verdict",
     ]
     rows = [
         [
             each["name"],
-            *(
-                f"{value:.{digits}f}"
-                for value in (*(each[arm]["mean"] for arm in ("knowledge", "none", "shuffled")), each["majority"])
-            ),
-            _interval(each["over_none"], digits),
-            _interval(each["over_shuffled"], digits),
+            *(f"{each[arm]['mean']:.{digits}f}" if arm in each else "" for arm in ("knowledge", *controls)),
+            f"{each['majority']:.{digits}f}",
+            *(_interval(each[f"over_{name}"], digits) if name in each else "" for name in controls),
             each["verdict"],
         ]
         for each in results["conditions"]
@@ -83,10 +78,11 @@ class Ablation:
             for key in ("over_none", "over_shuffled")
             for value in each[key].values()
         ]
-        pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-        return pages.get_template("report.html").render(
+        curve = results["learning_curve"]
+        return PAGES.get_template("report.html").render(
             results=results,
             table=_table(results),
+            curve=draw_curve(curve, results["metric"]) if curve else None,
             method=_method(results),
             reach=1.1 * max(abs(value or 0) for value in ends) or 1,
             coverage=describe_coverage,

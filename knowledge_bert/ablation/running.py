@@ -16,6 +16,7 @@ from ..knowledge.pack import KnowledgePack
 from ..stored_pack import PACK_FILE
 from ..training.folder import is_finished
 from ..training.inputs import check_inputs, with_pack
+from ..training.planning import plan_run
 from ..training.run import run
 from ..training.settings import differences, settings_of
 from .analysis import Condition, analyse
@@ -58,12 +59,23 @@ def _pack_for(options: Options, base: RunArguments, splits: Splits, folder: Path
     return place
 
 
+def _has_names_control(options: Options, base: RunArguments, splits: Splits, folder: Path) -> bool:
+    """It is run where the graph is the prior, and the labels' names could be one."""
+    arguments, pack = base.but(**options), KnowledgePack.from_pretrained(_pack_for(options, base, splits, folder))
+    inputs = check_inputs(arguments)
+    teacher = plan_run(arguments, inputs, pack).teacher if "names" in inputs.task.priors else None
+    return teacher is not None and teacher.prior == "graph"
+
+
 def _execute(each: Run, base: RunArguments, splits: Splits, folder: Path, saves_model: bool) -> None:
     place = folder / "runs" / each.name
     arguments = base.but(
         **each.options, **each.replicate, output_dir=place, overwrite_output_dir=False, show_predictions=0
     )
-    pack = _pack_for(each.options, base, splits, folder) if FUSIONS[each.options["fusion"]].uses_knowledge else None
+    needs_pack = FUSIONS[each.options["fusion"]].uses_knowledge or "prior" in each.options
+    if not needs_pack:
+        arguments = arguments.but(prior="none", unlabelled_file=None, unlabelled_dataset=None)
+    pack = _pack_for(each.options, base, splits, folder) if needs_pack or base.teacher.declares_labels else None
     run(with_pack(arguments, pack, vectors="shuffled" if each.shuffled else None), place, saves_model)
     remove(place.glob("pack"))
 
@@ -87,7 +99,9 @@ def run_ablation(grid: GridArguments, base: RunArguments, folder: Path) -> Ablat
     first, *_ = [base.but(**condition) for condition in conditions]
     if base.training.push_to_hub or base.training.world_size > 1:
         raise ValueError("`ablate` runs on one device and pushes nothing. Start it once for each device instead.")
-    splits = check_inputs(first).splits
+    splits = check_inputs(first.but(max_train_samples=None) if grid.train_sizes else first).splits
+    if max(grid.train_sizes, default=0) > len(splits.train):
+        raise ValueError(f"There are {len(splits.train):,} training examples. Give --train_sizes up to that.")
     if not splits.eval and not splits.test:
         raise ValueError("There is nothing to score on. Give --validation_file, --test_file or --num_folds.")
     _claim(folder, base)
@@ -95,7 +109,7 @@ def run_ablation(grid: GridArguments, base: RunArguments, folder: Path) -> Ablat
     folds = [{"fold": i} for i in range(data.num_folds) if data.fold in (None, i)] if data.num_folds else [{}]
     seeds = grid.seeds or ((0,) if len(folds) > 1 else (0, 1, 2))
     replicates = [{"seed": seed, **fold} for seed in seeds for fold in folds]
-    arms = [arms_of(options, replicates) for options in conditions]
+    arms = [arms_of(options, replicates, _has_names_control(options, base, splits, folder)) for options in conditions]
     in_order = (each for arm in arms for by_seed in zip(*arm.values(), strict=True) for each in by_seed)
     _execute_all(in_order, base, splits, folder, grid.keep_models)
 
@@ -109,7 +123,8 @@ def run_ablation(grid: GridArguments, base: RunArguments, folder: Path) -> Ablat
     ]
     by_fold = [check_inputs(first.but(**fold)).splits if fold else splits for fold in folds]
     ablation = Ablation(
-        analyse(compared, by_fold * len(seeds), replicates, base), folder if base.output.output_dir else None
+        analyse(compared, by_fold * len(seeds), replicates, base, len(set(grid.train_sizes))),
+        folder if base.output.output_dir else None,
     )
     write_reports(ablation, folder)
     return ablation

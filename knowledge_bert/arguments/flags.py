@@ -96,7 +96,7 @@ class DataArguments:
         choices=["single_label_classification", "multi_label_classification", "regression"],
         is_remembered=True,
     )
-    max_train_samples: int | None = flag(None, "Use only the first training examples.", minimum=1)
+    max_train_samples: int | None = flag(None, "Use only the first training examples.", minimum=0)
     max_eval_samples: int | None = flag(None, "Use only the first validation and test examples.", minimum=1)
     max_seq_length: int | None = flag(
         None,
@@ -122,6 +122,33 @@ class DataArguments:
     fold: int | None = flag(None, "Run only this fold, counted from 0.")
     group_by: str = flag("article", "What a fold keeps together.", choices=["article", "question"])
     select_epoch: bool = flag(False, "With folds: report the epoch with the best mean validation score.")
+
+
+@dataclass(frozen=True)
+class TeacherArguments:
+    """What the labels stand for in the graph. Once they are known, no training data is needed."""
+
+    label_entities: str | dict | None = flag(
+        None,
+        "A table with the columns label and entity (an id or a name); a dictionary in Python. A label stands for its "
+        "entities and all below them.",
+        is_path=True,
+    )
+    labels_from_graph: bool = flag(False, "Every entity is a possible label, seen in training or not.")
+    labels_under: tuple[str, ...] = flag((), "As labels_from_graph, but only these entities and those below them.")
+    unlabelled_file: tuple[str, ...] = flag((), "Texts of your domain, to learn from without labels.", is_path=True)
+    unlabelled_dataset: tuple[object, ...] | None = flag(
+        None, "The same in memory; it may be a list of texts.", in_python_only=True
+    )
+    prior: str | None = flag(
+        None,
+        "What the model starts from: the graph (by default, with the default fusion), the labels' names, or nothing.",
+        choices=["graph", "names", "none"],
+    )
+
+    @property
+    def declares_labels(self) -> bool:
+        return bool(self.label_entities or self.labels_from_graph or self.labels_under)
 
 
 @dataclass(frozen=True)
@@ -200,6 +227,9 @@ class GridArguments:
     vectors: tuple[str, ...] = flag((), "The vectors to try (the pack's own, or auto).")
     seeds: tuple[int, ...] = flag((), "0 1 2 by default, or 0 with folds.", minimum=0)
     grid: tuple[str, ...] | dict = flag((), "Another flag to vary, as FLAG=A,B. Repeatable; a dictionary in Python.")
+    train_sizes: tuple[int, ...] = flag(
+        (), "Numbers of training examples, such as 0 50 250, for a learning curve.", minimum=0
+    )
     keep_models: bool = flag(False, "Save each run's model too.")
 
 
@@ -229,10 +259,13 @@ class InferenceArguments:
     max_windows: int | None = flag(None, "The best-ranked windows to read for each question; 0 reads all.")
     max_answer_length: int | None = flag(None, "Tokens in an answer.")
     max_eval_samples: int | None = flag(None, "Use only the first examples.", minimum=1)
+    top_k: int | None = flag(
+        None, "How many labels `scores` holds; 0 for all. By default all, or 10 of over 100 from the graph.", minimum=0
+    )
     batch_size: int = flag(32, "Inputs in a batch.", minimum=1)
 
 
-TRAINING_GROUPS = ModelArguments, DataArguments, OutputArguments, ScheduleArguments, PackArguments
+TRAINING_GROUPS = ModelArguments, DataArguments, TeacherArguments, OutputArguments, ScheduleArguments, PackArguments
 
 
 def flags_that(trait: str) -> list[str]:

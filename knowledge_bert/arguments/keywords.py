@@ -96,6 +96,12 @@ class RunKeywords(PackKeywords, total=False):
     fold: int | None
     group_by: Literal["article", "question"]
     select_epoch: bool
+    label_entities: Path | Mapping[str, Words] | None
+    labels_from_graph: bool
+    labels_under: Words
+    unlabelled_file: Paths | None
+    unlabelled_dataset: Iterable[Any] | None
+    prior: Literal["graph", "names", "none"]
     output_dir: Path | None
     overwrite_output_dir: Path | None
     allow_restricted: bool
@@ -122,6 +128,7 @@ class AblateKeywords(RunKeywords, total=False):
     vectors: Words
     seeds: Sequence[int]
     grid: Mapping[str, Sequence[object]] | Words
+    train_sizes: Sequence[int]
     keep_models: bool
 
 
@@ -138,6 +145,7 @@ class InferenceKeywords(TypedDict, total=False):
     max_windows: int | None
     max_answer_length: int | None
     max_eval_samples: int | None
+    top_k: int | None
     batch_size: int
 
 

@@ -11,7 +11,12 @@ from ..files.text import open_file
 from .flags import flags_that
 
 RECIPES = Path(__file__).parent.parent / "recipes"
-IN_MEMORY = {"train_dataset": "train_file", "eval_dataset": "validation_file", "test_dataset": "test_file"}
+IN_MEMORY = {
+    "train_dataset": "train_file",
+    "eval_dataset": "validation_file",
+    "test_dataset": "test_file",
+    "unlabelled_dataset": "unlabelled_file",
+}
 
 
 def recipe_names() -> list[str]:
@@ -44,13 +49,15 @@ def read_recipe(name: str | os.PathLike) -> dict[str, Any]:
 def with_recipe(
     recipe: str | os.PathLike | None, flags: Mapping[str, Any], aliases: Mapping[str, str] | None = None
 ) -> dict[str, Any]:
-    """`flags` override the recipe's. Data in memory replaces its files, and other knowledge its graph's name."""
+    """`flags` override the recipe's. Data in memory replaces its files; other knowledge, all it says of its graph."""
     stored = {} if recipe is None else read_recipe(recipe)
     for dataset, file in IN_MEMORY.items():
         if flags.get(dataset) is not None:
             stored.pop(file, None)
     if "knowledge" in flags and "knowledge" in stored:
         stored = {
-            key: value for key, value in stored.items() if key not in ("graph_source", "graph_version", "graph_license")
+            key: value
+            for key, value in stored.items()
+            if key not in ("graph_source", "graph_version", "graph_license", "label_entities")
         }
     return {(aliases or {}).get(key, key): value for layer in (stored, flags) for key, value in layer.items()}

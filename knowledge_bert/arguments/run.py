@@ -15,6 +15,7 @@ from .flags import (
     OutputArguments,
     PackArguments,
     ScheduleArguments,
+    TeacherArguments,
 )
 from .recipes import IN_MEMORY
 
@@ -25,6 +26,7 @@ class RunArguments:
 
     model: ModelArguments
     data: DataArguments
+    teacher: TeacherArguments
     output: OutputArguments
     pack: PackArguments
     training: TrainingArguments
@@ -46,9 +48,15 @@ class RunArguments:
                 given[dataset] = plain_records(given[dataset], dataset)
         if hasattr(given.get("knowledge"), "shape"):
             raise ValueError("knowledge takes files, a pack or a graph. KnowledgeGraph.from_records makes one of rows.")
-        output = checked(OutputArguments, given)
-        own = checked(ModelArguments, given), checked(DataArguments, given), output, checked(PackArguments, given)
-        return cls(*own, _training_arguments(given), given)
+        return cls(
+            checked(ModelArguments, given),
+            checked(DataArguments, given),
+            checked(TeacherArguments, given),
+            checked(OutputArguments, given),
+            checked(PackArguments, given),
+            _training_arguments(given),
+            given,
+        )
 
     def but(self, **flags: Any) -> "RunArguments":
         return self.of({**self.given, **flags})
@@ -56,6 +64,11 @@ class RunArguments:
     def gives(self, prefix: str) -> bool:
         """Whether the caller set a flag whose name begins so."""
         return any(name.startswith(prefix) for name in self.given)
+
+    @property
+    def learns(self) -> bool:
+        """Whether the training examples are used. With no epochs, they still weigh the prior."""
+        return checked(ScheduleArguments, self.given).do_train
 
     @property
     def backbone(self) -> str:

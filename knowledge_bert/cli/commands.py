@@ -81,6 +81,17 @@ def link(pack: str, file: str, text_column: str | None, encoding: str, as_json: 
         logger.info("%8d  %s", each["count"], printable(f"{each['text']} -> {each['entity_id']} {each['name']}"))
 
 
+def find(pack: str, words: list[str], as_json: bool, top: int) -> None:
+    from .. import api
+
+    for entity in api.find(pack, *words, top=top):
+        if sys.stdout.isatty() and not as_json:
+            parents = "; ".join(parent["name"] for parent in entity["parents"]) or "nothing"
+            print(printable(f"{entity['entity_id']}  {entity['name']}  ({entity['below']:,} below; under {parents})"))
+        else:
+            print_json(entity)
+
+
 def clean(file: str, output: Path, overwrite: bool, encoding: str) -> None:
     from ..data.cleaning import clean_file
 

@@ -122,6 +122,12 @@ def make_parser(*more_groups: type) -> argparse.ArgumentParser:
     link.add_argument("--json", dest="as_json", action="store_true", help="Write JSON Lines on a terminal too.")
     link.add_argument("--top", type=int, default=20, help="How many of the most frequent links to list.")
 
+    find = command("find", "Show the entities that match some words, with their parents and the number below them.")
+    find.add_argument("pack", help="A pack or a checkpoint: a folder or a Hub id.")
+    find.add_argument("words", nargs="+", metavar="WORD", help="An id, or words of a name.")
+    find.add_argument("--json", dest="as_json", action="store_true", help="Write JSON Lines on a terminal too.")
+    find.add_argument("--top", type=int, default=10, help="The most entities to show.")
+
     clean = command("clean", "Clean a SQuAD-style file and repair its offsets. Prints every change.", reads=True)
     clean.add_argument("file")
     clean.add_argument("--output", required=True, type=Path)

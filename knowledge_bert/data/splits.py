@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from datasets import load_dataset
@@ -26,10 +26,18 @@ class Splits(NamedTuple):
     eval: list[Example]
     test: list[Example]
     labelled: list[Example]
+    unlabelled: list[Example]
 
     @property
     def used(self) -> dict[str, list[Example]]:
         return {name: examples for name in _HUB_SPLITS if (examples := getattr(self, name))}
+
+    @property
+    def has_training_data(self) -> bool:
+        """Without any, `labelled` is the validation or the test data."""
+        return bool(self.labelled) and not any(
+            self.labelled[0] is each[0] for each in (self.eval, self.test) if each and not self.train
+        )
 
     @property
     def texts(self) -> list[str]:
@@ -43,6 +51,17 @@ def read_examples(read: Reader, *sources: Source) -> list[Example]:
             raise ValueError(f"{source.name} has no examples. Give a file with rows below its header.")
         examples += found
     return examples
+
+
+def read_with_usual_columns(read: Reader, source: Source, named: Container[str] = ()) -> list[Example]:
+    """The columns of training are only a default, unless `named`: other data often has the usual names, or none."""
+    try:
+        return read_examples(read, source)
+    except ValueError:
+        usual = {key: value for key, value in source.settings.items() if not key.endswith("_column") or key in named}
+        if usual.keys() == source.settings.keys():
+            raise
+        return read_examples(read, source._replace(settings=usual))
 
 
 def files_of(data: DataArguments) -> dict[str, Sequence[str]]:
@@ -68,12 +87,22 @@ def _sources(arguments: RunArguments) -> dict[str, list[Source]]:
     return sources
 
 
+def _unlabelled(arguments: RunArguments, read: Reader) -> list[Example]:
+    settings = {**pick(arguments.data, DataArguments), "encoding": arguments.pack.encoding}
+    sources = [Source(name, settings, needs_labels=False) for name in arguments.teacher.unlabelled_file]
+    if (rows := arguments.teacher.unlabelled_dataset) is not None:
+        sources.append(Source("unlabelled_dataset", settings, rows, needs_labels=False))
+    return [example for source in sources for example in read_with_usual_columns(read, source)]
+
+
 def load_splits(arguments: RunArguments, read: Reader) -> Splits:
     data = arguments.data
     train, validation, test = (read_examples(read, *sources) for sources in _sources(arguments).values())
-    if not train and (arguments.training.do_train or data.num_folds or not (validation or test)):
+    needs_rows = not arguments.teacher.declares_labels and (arguments.training.do_train or not (validation or test))
+    if not train and (needs_rows or data.num_folds):
         raise ValueError(
-            "There is no training data. Give --train_file or --dataset_name; or, to score a model as it is, give "
+            "There is no training data. Give --train_file or --dataset_name; or say what the labels are, with "
+            "--label_entities or --labels_from_graph; or, to score a model as it is, give "
             "--validation_file with --do_train false."
         )
     labelled = train or validation or test
@@ -93,7 +122,9 @@ def load_splits(arguments: RunArguments, read: Reader) -> Splits:
     elif data.fold is not None or data.select_epoch:
         raise ValueError("--fold and --select_epoch need --num_folds.")
     limit = data.max_eval_samples
-    return Splits(train[: data.max_train_samples], validation[:limit], test[:limit], labelled)
+    return Splits(
+        train[: data.max_train_samples], validation[:limit], test[:limit], labelled, _unlabelled(arguments, read)
+    )
 
 
 def cut_fold(examples: list[Example], folds: int, fold: int, by_article: bool) -> tuple[list[Example], list[Example]]:

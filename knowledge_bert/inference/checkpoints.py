@@ -52,13 +52,17 @@ class Checkpoint(NamedTuple):
         return torch_forward(self.load_model().to(torch.accelerator.current_accelerator(check_available=True) or "cpu"))
 
 
-def torch_forward(model: torch.nn.Module) -> Forward:
-    """Several kinds of logits, such as those of a span's start and end, are stacked."""
+def _stacked(outputs: list[np.ndarray]) -> np.ndarray:
+    """Several kinds of logits, such as those of a span's start and end, become a last dimension."""
+    return outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
 
+
+def torch_forward(model: torch.nn.Module) -> Forward:
     @torch.no_grad()
-    def forward(batch: BatchEncoding) -> np.ndarray:
-        logits = [value for name, value in model.eval()(**batch.to(model.device)).items() if name.endswith("logits")]
-        return (logits[0] if len(logits) == 1 else torch.stack(logits, -1)).float().cpu().numpy()
+    def forward(batch: BatchEncoding, output: str = "logits") -> np.ndarray:
+        asked = {} if output == "logits" else {f"output_{output}": True}
+        outputs = model.eval()(**batch.to(model.device), **asked)
+        return _stacked([value.float().cpu().numpy() for name, value in outputs.items() if name.endswith(output)])
 
     return forward
 
@@ -75,11 +79,11 @@ def _onnx_forward(path: Path) -> Forward:
     names, threads = [each.name for each in session.get_inputs()], torch.get_num_threads()
     pool = ThreadPoolExecutor(threads)  # its threads end when `forward` is dropped
 
-    def run(*part: np.ndarray) -> np.ndarray:
-        outputs = session.run(None, dict(zip(names, part, strict=True)))
-        return outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
+    def forward(batch: BatchEncoding, output: str = "logits") -> np.ndarray:
+        def run(*part: np.ndarray) -> np.ndarray:
+            wanted = [each.name for each in session.get_outputs() if each.name.endswith(output)]
+            return _stacked(session.run(wanted, dict(zip(names, part, strict=True))))
 
-    def forward(batch: BatchEncoding) -> np.ndarray:
         # A thread for each small part is as fast as sharing each operator, and more exact: int8 scales a part's
         # activations by their largest value.
         rows, length = batch["input_ids"].shape

@@ -28,14 +28,15 @@ def export_onnx(checkpoint: Checkpoint, folder: Path, int8: bool, overwrite: boo
     inputs = dict(tokenizer(["one two three four", "one"], padding=True, return_tensors="pt"))
     del inputs["knowledge_signature"]  # `Checkpoint.open` makes this check
     sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+    asked = {f"output_{name}": True for name in checkpoint.task.further_outputs}
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as scratch:
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             model,
             (),
-            kwargs=inputs,
-            dynamic_shapes=dict.fromkeys(inputs, sizes),
-            output_names=list(model(**inputs)),
+            kwargs=inputs | asked,
+            dynamic_shapes=dict.fromkeys(inputs, sizes) | dict.fromkeys(asked),
+            output_names=list(model(**inputs, **asked)),
             verbose=False,
         )
         assert program is not None

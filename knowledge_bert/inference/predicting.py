@@ -13,7 +13,7 @@ from ..arguments.recipes import with_recipe
 from ..data.examples import Example
 from ..data.mentions import with_mentions
 from ..data.sources import Source
-from ..data.splits import read_examples
+from ..data.splits import read_with_usual_columns
 from ..files.records import plain_records
 from ..tasks import Task
 from ..tasks.base import Forward, Notes, Prediction
@@ -48,15 +48,7 @@ def read_data(task: Task, data: Data, arguments: InferenceArguments, needs_label
         source = Source(os.fspath(data), task.settings, needs_labels=needs_labels)
     else:
         source = Source("The data", task.settings, plain_records(data, "The data"), needs_labels)
-    try:
-        examples = read_examples(task.read, source)
-    except ValueError:
-        # The columns of training are only a default: new data often has the usual names, or none.
-        named = pick(arguments, InferenceArguments)
-        given = {key: value for key, value in task.settings.items() if not key.endswith("_column") or key in named}
-        if given == task.settings:
-            raise
-        examples = read_examples(task.read, source._replace(settings=given))
+    examples = read_with_usual_columns(task.read, source, named=pick(arguments, InferenceArguments))
     examples = examples[: arguments.max_eval_samples]
     examples = with_mentions(examples, arguments.mentions_file, task.tokenizer.lexicon, arguments.encoding)
     if coverage := link_coverage(task, examples, "given"):
@@ -74,7 +66,9 @@ def score(task: Task, forward: Forward, examples: list[Example], batch_size: int
 def predictions_of(
     task: Task, forward: Forward, examples: list[Example], batch_size: int, explains: bool
 ) -> Iterator[Prediction]:
+    in_full = type(task)(task.tokenizer, task.config, **{**task.settings, "top_k": 0})
     for example, prediction in zip(examples, task.predict(forward, examples, batch_size), strict=True):
         if explains:
-            prediction["explanation"] = explain(task, forward, example, prediction, batch_size)
+            prediction["explanation"] = explain(in_full, forward, example, prediction, batch_size)
+            prediction |= task.evidence(forward, example, prediction)
         yield {"id": example.id, "text": example.text, **prediction}

@@ -14,6 +14,7 @@ from ..modeling_base import KnowledgeBertPreTrainedModel
 from ..tokenization import KnowledgeBertTokenizer
 from .aliases import AliasIndex, LinkerOptions
 from .graph import KnowledgeGraph
+from .hierarchy import parents_matrix
 from .indexing import build_lexicon, graph_of, index_graph
 
 logger = logging.getLogger(__name__)
@@ -66,6 +67,8 @@ def edit_knowledge(
         weight = _place(table.weight.detach().cpu(), known_edges, graph, changed).to(table.weight.device)
         table.weight = weight if model.config.freeze_entity_table else torch.nn.Parameter(weight)
         model.config.num_entities = len(graph)
+    if table is not None and getattr(model, "prior", None) is not None:
+        _inherit_labels(model, graph, changed)
     tokenizer.lexicon = build_lexicon(graph, index)
     tokenizer.fingerprint = tokenizer.lexicon.fingerprint
     model.config.pack = {
@@ -77,6 +80,25 @@ def edit_knowledge(
     if table is not None:
         table.signature.fill_(model.config.knowledge_signature)
     logger.info("Added %s entities; the facts of %s changed.", len(graph) - len(lexicon), len(changed))
+
+
+def _inherit_labels(model: KnowledgeBertPreTrainedModel, graph: KnowledgeGraph, changed: set[int]) -> None:
+    """In the model's prior, an entity whose facts changed speaks for the labels that its first such parent does."""
+    known = model.prior.entity_rows
+    rows, parents = torch.cat([known, known.new_zeros(len(graph) + 1 - len(known))]), parents_matrix(graph)
+    labels = {label.removeprefix("B-") for label in model.config.id2label.values()}
+    heirs = [each for each in sorted(changed) if parents[each].nnz and graph.entities["id"][each].as_py() not in labels]
+    for _ in heirs:  # a parent may be new too
+        before = rows.clone()
+        for entity in heirs:
+            rows[entity + 1] = next(
+                filter(None, rows[parents[entity].indices + 1].tolist()),
+                0 if entity + 1 >= len(known) else rows[entity + 1],
+            )
+        if torch.equal(rows, before):
+            break
+    model.prior.entity_rows = rows
+    model.config.prior = model.prior.record_of(model.prior.state_dict(), model.config.num_labels)
 
 
 def _find(lexicon: Lexicon, reference: str) -> int:

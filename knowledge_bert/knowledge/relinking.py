@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .aliases import LinkerOptions
+from ..linking import find_links
+from .aliases import AliasIndex, LinkerOptions, hash_phrases
 from .indexing import index_graph, linkable_entities, seal
 from .pack import KnowledgePack
+from .variants import make_variants
+
+_NAMES_AT_ONCE = 200_000
 
 
 def cut_off_ids(pack: KnowledgePack) -> list[str]:
@@ -28,7 +34,30 @@ def relink(pack: KnowledgePack, linker: LinkerOptions, unlinked_ids: Sequence[st
     index = index_graph(graph, linkable, linker)
     if not len(index.alias_keys):
         raise ValueError("No entity of this pack could be linked any more. Loosen the linker's options.")
+    return _with_index(pack, index, {**pack.info, "linker": {**asdict(linker), "exclude": list(linker.exclude)}})
+
+
+def _with_index(pack: KnowledgePack, index: AliasIndex, info: dict[str, Any]) -> KnowledgePack:
     description = pack.lexicon.description
     lexicon = seal({**pack.lexicon.arrays, **index._asdict()}, description["relations"], description["graph"])
-    info = {**pack.info, "linker": {**asdict(linker), "exclude": list(linker.exclude)}}
-    return KnowledgePack(info, lexicon, pack.vectors, graph)
+    return KnowledgePack(info, lexicon, pack.vectors, pack.graph)
+
+
+def prefer(pack: KnowledgePack, preferred: np.ndarray) -> KnowledgePack:
+    """Link the entities of the mask `preferred` as if they were the whole graph, and the others where they leave room.
+
+    So they win every shared name, and "pain" is found in "pain measurement".
+    """
+    graph, linker, stored = pack.graph, LinkerOptions(**pack.info["linker"]), pack.lexicon.arrays
+    own = index_graph(graph, preferred & linkable_entities(graph, linker), linker, stored["prefix_filter"].copy())
+    dictionary, others = _with_index(pack, own, pack.info).lexicon, graph.entities.filter(~preferred)
+    names = pa.chunked_array(others["name"].chunks + pc.list_flatten(others["aliases"]).chunks, pa.large_string())
+    kept = np.ones(len(stored["alias_keys"]), dtype=bool)
+    for start in range(0, len(names), _NAMES_AT_ONCE):
+        batch = names[start : start + _NAMES_AT_ONCE].combine_chunks()
+        spellings = batch.to_pylist() + make_variants(batch, not linker.no_derivations)[0].to_pylist()
+        covering = list(compress(spellings, find_links(dictionary, spellings)))
+        kept &= ~np.isin(stored["alias_keys"], hash_phrases(covering).hashes)
+    keys, first = np.unique(np.append(own.alias_keys, stored["alias_keys"][kept]), return_index=True)
+    rows = np.append(own.alias_rows, stored["alias_rows"][kept])[first]
+    return _with_index(pack, AliasIndex(keys, rows, own.prefix_filter), pack.info)

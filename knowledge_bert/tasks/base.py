@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from transformers import BatchEncoding, DataCollatorWithPadding
@@ -11,15 +11,35 @@ from transformers import BatchEncoding, DataCollatorWithPadding
 from ..configuration import KnowledgeBertConfig
 from ..data.examples import Example
 from ..data.sources import Source
+from ..knowledge.pack import KnowledgePack
 from ..linking import Link
 from ..modeling_base import KnowledgeBertPreTrainedModel
+from ..teaching.meanings import Meanings
+from ..teaching.teacher import Lesson, Teacher
 from ..tokenization import KnowledgeBertTokenizer
 
 Features = dict[str, Any]
 Prediction = dict[str, Any]
 Notes = Counter[str]  # how much was truncated, repaired or skipped. They go into the card, so they quote nothing.
-# Runs a model on a padded batch. Gives its logits, with the batch as the first dimension.
-Forward = Callable[[BatchEncoding], np.ndarray]
+
+
+class Forward(Protocol):
+    def __call__(self, batch: BatchEncoding, output: str = "logits") -> np.ndarray:
+        """Runs a model on a padded batch. Gives one of its outputs, with the batch as the first dimension."""
+
+
+class Labels(NamedTuple):
+    """The labels that a run has before it reads any example.
+
+    Attributes:
+        of_head: Those of the head that the model starts with.
+        declared: Those that the flags name.
+        are_all: The examples may add no others to the declared ones.
+    """
+
+    of_head: Sequence[str] = ()
+    declared: Sequence[str] = ()
+    are_all: bool = False
 
 
 class Head(NamedTuple):
@@ -27,6 +47,8 @@ class Head(NamedTuple):
 
     labels: dict[str, Any]
     settings: dict[str, Any]
+    classes: Sequence[str] = ()  # what a prior would be about: the labels, or the types of entity
+    suits_prior: bool = False  # whether it gets one unless the flags say otherwise
 
 
 class Task(ABC):
@@ -39,6 +61,7 @@ class Task(ABC):
     answer_key: ClassVar[str | None] = None  # the part of a prediction that official scorers read by id
     has_majority: ClassVar[bool] = False  # whether the `baseline` is worth reporting
     usual_settings: ClassVar[Mapping[str, Any]] = {}  # these say only that the data had nothing special
+    priors: ClassVar[tuple[str, ...]] = ()
     main_metric = "f1"
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
@@ -52,8 +75,7 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known_labels: list[str]) -> Head:
-        """`known_labels` are those of the head that the model starts with."""
+    def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known: Labels) -> Head: ...
 
     @abstractmethod
     def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
@@ -84,6 +106,35 @@ class Task(ABC):
     def review(self, examples: Sequence[Example]) -> Notes:
         """What a reader of these examples' predictions or metrics should know."""
         return Counter()
+
+    @classmethod
+    def classes_of(cls, labels: Sequence[str]) -> list[str]:
+        """The `Head.classes` of a head with these labels."""
+        return list(labels)
+
+    @classmethod
+    def pack_for(cls, pack: KnowledgePack, meanings: Meanings) -> KnowledgePack:
+        """The pack to link with, once the user has said what the labels stand for."""
+        return pack
+
+    def lesson(
+        self,
+        model: KnowledgeBertPreTrainedModel,
+        teacher: Teacher,
+        examples: Sequence[Example],
+        unlabelled: Sequence[Example],
+    ) -> Lesson | None:
+        """A task that has `priors` fits one here. None if there is nothing to teach."""
+        return None
+
+    def evidence(self, forward: Forward, example: Example, prediction: Prediction) -> dict[str, Any]:
+        """What an explanation has to say beside the linked entities."""
+        return {}
+
+    @property
+    def further_outputs(self) -> tuple[str, ...]:
+        """Those of the model that it gives only when asked, with `output_NAME=True`."""
+        return ()
 
     def card_facts(self) -> list[tuple[str, object]]:
         return []

@@ -26,7 +26,18 @@ def distinct_labels(uses: Iterable[str]) -> list[str]:
     return list(spellings.values())
 
 
-def keep_order(labels: list[str], known_labels: list[str]) -> dict[int, str]:
+def with_declared(used: Sequence[str], declared: Sequence[str]) -> list[str]:
+    """The declared labels, and then the other ones that examples use."""
+    known = set(map(str.casefold, declared))
+    others = [label for label in used if label.casefold() not in known]
+    if declared and others:
+        logger.warning(
+            "--label_entities does not have %s of the examples' labels, such as %s.", len(others), others[:5]
+        )
+    return [*declared, *others]
+
+
+def keep_order(labels: Sequence[str], known_labels: Sequence[str]) -> dict[int, str]:
     """Number the labels. A head that already knows all of them goes on meaning what it meant."""
     known = {label.casefold() for label in known_labels}
     return dict(enumerate(known_labels if {label.casefold() for label in labels} <= known else labels))

@@ -14,7 +14,7 @@ from ..data.sources import Source
 from ..linking import Link
 from ..modeling import KnowledgeBertForQuestionAnswering
 from ..tokenization import KnowledgeBertTokenizer
-from .base import Features, Forward, Head, Notes, Prediction, Task
+from .base import Features, Forward, Head, Labels, Notes, Prediction, Task
 from .metrics import Squad, answer_scores
 
 _EXPLAINED_CHARACTERS = 200
@@ -38,7 +38,7 @@ class QuestionAnswering(Task):
         return read_questions(source)
 
     @classmethod
-    def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known_labels: list[str]) -> Head:
+    def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known: Labels) -> Head:
         return Head({}, {"allow_no_answer": any(example.label == [] for example in examples), **settings})
 
     def _windows(self, example: Example) -> list[Window]:

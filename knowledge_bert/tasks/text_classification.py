@@ -1,5 +1,6 @@
 """One label, several labels or a number for a text or a pair."""
 
+import difflib
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,14 +15,20 @@ from ..data.sources import Source
 from ..data.texts import read_texts
 from ..layout import Layout, Segment
 from ..modeling import KnowledgeBertForSequenceClassification
+from ..modeling_base import KnowledgeBertPreTrainedModel
+from ..teaching.class_prior import MAX_EXAMPLES
+from ..teaching.classes import MAX_UNLABELLED, sample, teach_classes
+from ..teaching.teacher import Lesson, Teacher
 from ..tokenization import KnowledgeBertTokenizer
-from .base import Features, Forward, Head, Notes, Prediction, Task
-from .labels import as_number, count_unknown, distinct_labels, keep_order, label_facts
+from .base import Features, Forward, Head, Labels, Notes, Prediction, Task
+from .labels import as_number, count_unknown, distinct_labels, keep_order, label_facts, with_declared
 from .metrics import Classes, Numbers, Sets
+from .ranking import Ranks, r_precision_at_five, ranking_metrics
 
 logger = logging.getLogger(__name__)
 
 SINGLE, MULTIPLE, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
+_MANY_LABELS, _TOP_K = 100, 10
 
 
 def _listed(label: Any) -> list[str]:
@@ -33,14 +40,24 @@ class TextClassification(Task):
     model_class = KnowledgeBertForSequenceClassification
     answer_key = "label"
     has_majority = True
+    priors = ("graph", "names")
     usual_settings = {"problem_type": SINGLE}
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
         super().__init__(tokenizer, config, **overrides)
         self.kind = config.problem_type or (REGRESSION if config.num_labels == 1 else SINGLE)
-        self.main_metric = {SINGLE: "accuracy", MULTIPLE: "f1", REGRESSION: "mse"}[self.kind]
         self.labels = [config.id2label[index] for index in range(config.num_labels)]
+        self._numbers = {label: index for index, label in enumerate(self.labels)}
         self._spellings = {label.casefold(): label for label in self.labels}
+        self._names: dict[str, str] = {}  # of the entities, if the labels are their ids
+        if self.settings.get("labels_are_entities") and (lexicon := tokenizer.lexicon) is not None:
+            self._names = {label: lexicon.name(lexicon.row(label)) for label in self.labels}
+            uses = Counter(map(str.casefold, self._names.values()))
+            by_name = {name.casefold(): label for label, name in self._names.items() if uses[name.casefold()] == 1}
+            self._spellings = by_name | self._spellings
+        has_many = self.settings.get("labels_from_graph") and len(self.labels) > _MANY_LABELS
+        self._top_k = self.settings.get("top_k", _TOP_K if has_many else 0)
+        self.main_metric = {SINGLE: "accuracy", MULTIPLE: "rp_at_5" if has_many else "f1", REGRESSION: "mse"}[self.kind]
         pair = '{"text": "What is this about?", "text_pair": text}'
         self.pipeline_call = pair if self.settings.get("has_pairs") else "text"
 
@@ -49,39 +66,80 @@ class TextClassification(Task):
         return read_texts(source)
 
     @classmethod
-    def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known_labels: list[str]) -> Head:
+    def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known: Labels) -> Head:
         labels = [example.label for example in examples]
         numbers = [number for number in map(as_number, labels) if number is not None]
-        fractions = 2 * len(numbers) > len(labels) and any(number % 1 for number in numbers)
+        fractions = not known.declared and 2 * len(numbers) > len(labels) and any(number % 1 for number in numbers)
         evident = MULTIPLE if any(isinstance(label, list) for label in labels) else REGRESSION if fractions else SINGLE
-        kind = settings.get("problem_type", evident)
-        settings = {**settings, "problem_type": kind, "has_pairs": len(examples[0].texts) > 1}
+        kind, has_pairs = settings.get("problem_type", evident), any(len(each.texts) > 1 for each in examples[:1])
+        settings = {**settings, "problem_type": kind, "has_pairs": has_pairs}
         if kind == REGRESSION:
             return Head({"num_labels": 1, "problem_type": kind}, settings)
-        uses = [name for label in labels for name in _listed(label)]
-        names = sorted(
+        uses = [] if known.are_all else [name for label in labels for name in _listed(label)]
+        used = sorted(
             distinct_labels(uses), key=lambda name: (as_number(name) is None, as_number(name) or 0, name.casefold())
         )
-        counts = Counter(map(str.casefold, uses))
-        for example in [each for each in examples if counts[str(each.label).casefold()] == 1][:5]:
+        counts = Counter(map(str.casefold, [*uses, *known.declared]))
+        for example in [each for each in examples if uses and counts[str(each.label).casefold()] == 1][:5]:
             logger.warning("%s is the only example of the label %r. Is it mistyped?", example.place, example.label)
-        id2label = keep_order(names, known_labels)
+        id2label = keep_order(with_declared(used, known.declared), known.of_head)
         if len(id2label) < 2:
-            raise ValueError(f"Every training example has the label {names}. Give examples of at least two classes.")
-        return Head({"id2label": id2label, "problem_type": kind}, settings)
+            raise ValueError(f"The only label is {list(id2label.values())}. Give at least two classes.")
+        # The labels of a pair say how its texts relate, which no entity describes.
+        return Head({"id2label": id2label, "problem_type": kind}, settings, list(id2label.values()), not has_pairs)
+
+    @property
+    def further_outputs(self) -> tuple[str, ...]:
+        return ("evidence",) if self.config.prior else ()
 
     def card_facts(self) -> list[tuple[str, object]]:
-        return [] if self.kind == REGRESSION else label_facts(self.labels)
+        threshold = [("Threshold", f"{self.settings['threshold']:.3g}")] if "threshold" in self.settings else []
+        return [] if self.kind == REGRESSION else [*label_facts(self.labels), *threshold]
+
+    def lesson(
+        self,
+        model: KnowledgeBertPreTrainedModel,
+        teacher: Teacher,
+        examples: Sequence[Example],
+        unlabelled: Sequence[Example],
+    ) -> Lesson | None:
+        examples = sample(examples, MAX_EXAMPLES)
+        labelled = {example.texts for example in examples}
+        others = sample(
+            list({each.texts: each for each in unlabelled if each.texts not in labelled}.values()), MAX_UNLABELLED
+        )
+        inputs = [each for part in self.parts([*examples, *others]) for each in self.inputs(part)]
+        return teach_classes(
+            model,
+            self.tokenizer,
+            teacher,
+            inputs,
+            list(map(self._label_numbers, examples)),
+            self.kind == MULTIPLE,
+        )
 
     def _wanted(self, example: Example) -> Any:
         if self.kind == REGRESSION:
             if (number := as_number(example.label)) is None:
                 raise ValueError(f"{example.place}: the label {example.label!r} is not a number such as 0.5. Mend it.")
             return number
-        names = [self._spellings.get(name.casefold(), name) for name in _listed(example.label)]
+        names = [
+            name if name in self._numbers else self._spellings.get(name.casefold(), name)
+            for name in _listed(example.label)
+        ]
         if self.kind == SINGLE and len(names) != 1:
             raise ValueError(f"{example.place} has {len(names)} labels. Give one, or use --problem_type {MULTIPLE}.")
-        return names if self.kind == MULTIPLE else names[0]
+        return list(dict.fromkeys(names)) if self.kind == MULTIPLE else names[0]
+
+    def _label_numbers(self, example: Example) -> list[int]:
+        wanted = _listed(self._wanted(example))
+        if unknown := [name for name in wanted if name not in self._numbers]:
+            nearest = difflib.get_close_matches(unknown[0].casefold(), self._spellings, cutoff=0.3)
+            raise ValueError(
+                f"{example.place}: {unknown[0]!r} is not the id, or the name, of just one of the graph's labels. The "
+                f"nearest are: {', '.join(f'{self._spellings[each]} ({each})' for each in nearest) or 'none'}."
+            )
+        return [self._numbers[name] for name in wanted]
 
     def _segments(self, layout: Layout, examples: Sequence[Example]) -> list[tuple[Segment, ...]]:
         has_pairs = len(examples[0].texts) > 1
@@ -119,49 +177,98 @@ class TextClassification(Task):
 
     def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
         features = self.inputs(examples)
-        for inputs, wanted in zip(features, map(self._wanted, examples), strict=True):
+        for inputs, example in zip(features, examples, strict=True):
             if self.kind == MULTIPLE:
-                inputs["labels"] = [float(label in wanted) for label in self.labels]
+                inputs["labels"] = np.zeros(len(self.labels), np.uint8)
+                inputs["labels"][self._label_numbers(example)] = 1
             else:
-                inputs["labels"] = wanted if self.kind == REGRESSION else self.labels.index(wanted)
+                inputs["labels"] = self._wanted(example) if self.kind == REGRESSION else self._label_numbers(example)[0]
         return features, self.review(examples)
 
     def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]:
-        return [self._decode(logits) for logits in self.logits(forward, self.inputs(examples), batch_size)]
+        return list(map(self._decode, self.logits(forward, self.inputs(examples), batch_size), examples))
 
-    def _decode(self, logits: np.ndarray) -> Prediction:
+    def _decode(self, logits: np.ndarray, example: Example) -> Prediction:
         if self.kind == REGRESSION:
             return {"label": float(logits[0])}
-        scores = dict(zip(self.labels, (softmax if self.kind == SINGLE else expit)(logits).tolist(), strict=True))
-        if self.kind == MULTIPLE:
-            return {"label": [label for label, score in scores.items() if score > 0.5], "scores": scores}
-        best = max(scores, key=scores.__getitem__)
-        return {"label": best, "score": scores[best], "scores": scores}
+        scores, order = (softmax if self.kind == SINGLE else expit)(logits), np.argsort(-logits, kind="stable")
+        if self.kind == SINGLE:
+            chosen = [self.labels[order[0]]]
+            prediction: Prediction = {"label": chosen[0], "score": float(scores[order[0]])}
+        else:
+            chosen = [self.labels[index] for index in np.flatnonzero(scores > self.settings.get("threshold", 0.5))]
+            prediction = {"label": chosen}
+        if self._names:
+            names = [self._names[label] for label in chosen]
+            prediction = {
+                "label": prediction["label"],
+                "name": names if self.kind == MULTIPLE else names[0],
+                **prediction,
+            }
+        shown = order[: self._top_k].tolist() if self._top_k else range(len(scores))
+        prediction["scores"] = {self.labels[index]: float(scores[index]) for index in shown}
+        if self._names and example.label is not None:
+            wanted = (self._numbers.get(label) for label in _listed(self._wanted(example)))
+            prediction["ranks"] = [None if each is None else int((order == each).argmax()) + 1 for each in wanted]
+        return prediction
+
+    def evidence(self, forward: Forward, example: Example, prediction: Prediction) -> dict[str, Any]:
+        if not self.further_outputs or (lexicon := self.tokenizer.lexicon) is None:
+            return {}
+        (found,) = forward(self.tokenizer.pad(self.inputs([example]), return_tensors="pt"), "evidence").tolist()
+        spoke = [
+            {
+                "label": self.labels[int(label)],
+                "entity_id": lexicon.entity_id(int(row)),
+                "name": lexicon.name(int(row)),
+                "similarity": cosine,
+            }
+            for row, label, cosine in found
+            if row and self.labels[int(label)] in _listed(prediction["label"])
+        ]
+        return {"spoke_for": spoke[:5]}
+
+    def _ranks(self, prediction: Prediction, example: Example) -> Ranks:
+        """Those of the example's labels. The baseline has only a short `ranking`."""
+        if "ranks" in prediction:
+            return prediction["ranks"]
+        places = {label: rank for rank, label in enumerate(prediction["ranking"], 1)}
+        return [places.get(label) for label in _listed(self._wanted(example))]
 
     def metrics(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
-        wanted = [self._wanted(example) for example in examples]
         metric = {SINGLE: Classes, MULTIPLE: Sets, REGRESSION: Numbers}[self.kind]()
-        return metric.compute(predictions=[prediction["label"] for prediction in predictions], references=wanted)
+        scores = metric.compute(
+            predictions=[each["label"] for each in predictions], references=list(map(self._wanted, examples))
+        )
+        if self._names:
+            scores |= ranking_metrics(list(map(self._ranks, predictions, examples)), self.kind == MULTIPLE)
+        return scores
 
     def item_score(self, prediction: Prediction, example: Example) -> tuple[float, float]:
         found, wanted = prediction["label"], self._wanted(example)
+        if self.main_metric == "rp_at_5":
+            return (100 * r_precision_at_five(self._ranks(prediction, example)), 1) if wanted else (0, 0)
         if self.kind == MULTIPLE:
-            return 200 * len(set(found) & set(wanted)), len(found) + len(set(wanted))
+            return 200 * len(set(found) & set(wanted)), len(found) + len(wanted)
         return (found - wanted) ** 2 if self.kind == REGRESSION else 100 * (found == wanted), 1
 
     def baseline(self, training: Sequence[Example]) -> Prediction:
         wanted = [self._wanted(example) for example in training]
         if self.kind == REGRESSION:
             return {"label": float(np.mean(wanted))}
-        commonest = [name for name, _ in Counter(name for label in wanted for name in _listed(label)).most_common(1)]
-        return {"label": commonest if self.kind == MULTIPLE else commonest[0]}
+        commonest = [name for name, _ in Counter(name for label in wanted for name in _listed(label)).most_common()]
+        return {"label": commonest[:1] if self.kind == MULTIPLE else commonest[0], "ranking": commonest[:100]}
 
     def describe(self, example: Example, prediction: Prediction | None = None) -> str:
         label = self._wanted(example) if prediction is None else prediction["label"]
-        return f"{label:.3g}" if self.kind == REGRESSION else ", ".join(_listed(label))
+        return (
+            f"{label:.3g}"
+            if self.kind == REGRESSION
+            else ", ".join(self._names.get(each, each) for each in _listed(label))
+        )
 
     def change(self, prediction: Prediction, without: Prediction) -> dict[str, Any]:
         if self.kind == REGRESSION:
             return {"label": without["label"], "change": without["label"] - prediction["label"]}
-        changes = {label: without["scores"][label] - prediction["scores"][label] for label in self.labels}
+        changes = {label: without["scores"][label] - score for label, score in prediction["scores"].items()}
         return {"label": without["label"], "change": changes if self.kind == MULTIPLE else changes[prediction["label"]]}

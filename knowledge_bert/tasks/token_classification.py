@@ -1,5 +1,6 @@
 """LabelledSpan recognition, scored on whole entities."""
 
+import logging
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,17 +17,28 @@ from ..data.examples import Example
 from ..data.sources import Source
 from ..data.spans import LabelledSpan, entities_of_tags, read_entities
 from ..encoding import KnowledgeEncoding
+from ..knowledge.hierarchy import parents_matrix
+from ..knowledge.indexing import graph_of
+from ..knowledge.pack import KnowledgePack
+from ..knowledge.relinking import prefer
 from ..layout import Layout
 from ..modeling import KnowledgeBertForTokenClassification
+from ..modeling_base import KnowledgeBertPreTrainedModel
+from ..teaching.meanings import Meanings, describe_meanings
+from ..teaching.tag_prior import TypedMention, declared_types, fit_tag_prior, learned_types, tagger_weight
+from ..teaching.teacher import Blend, Lesson, Teacher
 from ..tokenization import KnowledgeBertTokenizer
-from .base import Features, Forward, Head, Notes, Prediction, Task
-from .labels import count_unknown, distinct_labels, keep_order, label_facts
+from .base import Features, Forward, Head, Labels, Notes, Prediction, Task
+from .labels import count_unknown, distinct_labels, keep_order, label_facts, with_declared
 from .metrics import Sets
+
+logger = logging.getLogger(__name__)
 
 # Words are the same for every backbone: runs of letters and digits, and single other characters.
 _WORD = regex.compile(r"[\p{L}\p{N}\p{M}--\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]+|\S", regex.V1)
 _SENTENCE_BREAK = regex.compile(r"(?<=[\p{Ll}\p{N})%]{2}[.?!]|\p{Lu}{2}[.?!])\s+(?=\p{Lu})|[。！？]\s*")
 _IGNORED = -100
+_MAX_TYPES = 1_000
 
 
 def _word_starts(
@@ -46,6 +58,7 @@ class TokenClassification(Task):
     model_class = KnowledgeBertForTokenClassification
     collator_class = DataCollatorForTokenClassification
     examples_at_once = 128
+    priors = ("graph",)
     pipeline_call = 'text, aggregation_strategy="first"'
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
@@ -58,14 +71,76 @@ class TokenClassification(Task):
         return read_entities(source)
 
     @classmethod
-    def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known_labels: list[str]) -> Head:
-        types = sorted(distinct_labels(entity.label for example in examples for entity in example.label))
+    def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known: Labels) -> Head:
+        used = (
+            []
+            if known.are_all
+            else sorted(distinct_labels(each.label for example in examples for each in example.label))
+        )
+        types = with_declared(used, known.declared)
         if not types:
             raise ValueError(
                 "No training example has an entity. Check the tags, or name their column with --label_column."
             )
-        tags = ["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")]
-        return Head({"id2label": keep_order(tags, known_labels)}, dict(settings))
+        if len(known.declared) > _MAX_TYPES:
+            raise ValueError(
+                f"{len(types):,} types of entity are too many to tag; the limit is {_MAX_TYPES:,}. Group them with "
+                "--label_entities, or keep fewer with --labels_under."
+            )
+        id2label = keep_order(["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")], known.of_head)
+        return Head({"id2label": id2label}, dict(settings), cls.classes_of(list(id2label.values())), suits_prior=True)
+
+    @classmethod
+    def classes_of(cls, labels: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(tag[2:] for tag in labels if tag != "O"))
+
+    @classmethod
+    def pack_for(cls, pack: KnowledgePack, meanings: Meanings) -> KnowledgePack:
+        return prefer(pack, meanings.members.getnnz(axis=1) > 0)
+
+    def lesson(
+        self,
+        model: KnowledgeBertPreTrainedModel,
+        teacher: Teacher,
+        examples: Sequence[Example],
+        unlabelled: Sequence[Example],
+    ) -> Lesson | None:
+        meanings, fusion = teacher.meanings, model.base_model.fusion
+        if not (fusion.takes_vectors and fusion.keeps_text_tokens):
+            raise ValueError(
+                "A prior for entities needs a fusion that marks their tokens. Use --fusion residual, or --prior none."
+            )
+        mentions = list(self._typed_mentions(examples, meanings.labels))
+        if teacher.finder is None or teacher.pack is None or not (mentions or meanings.is_grounded.any()):
+            return None
+        if unlabelled:
+            logger.warning("Entity recognition learns nothing from unlabelled texts, so they are not used.")
+        types = declared_types(meanings)
+        if mentions:
+            types = learned_types(types, parents_matrix(graph_of(teacher.pack.lexicon)), mentions, len(meanings.labels))
+        numbers = {tag: number for number, tag in enumerate(self.tags)}
+        buffers = fit_tag_prior(types, meanings.labels, numbers, self.features(examples)[0] if examples else [])
+        commonest = [entity for entity, _ in Counter(each.entity for each in mentions).most_common()]
+        learned = {
+            label: [each for each in commonest if types[each] == number][:3]
+            for number, label in enumerate(meanings.labels, 1)
+        }
+        spans = [[example.text[start:end] for start, end, _ in example.label] for example in examples]
+        weight = tagger_weight(types, mentions, spans)
+        blend = Blend(encoder=1.0, head=min(weight, 1), prior=min(1 / weight, 1))
+        return Lesson(buffers, describe_meanings(meanings, teacher.finder, learned), blend)
+
+    def _typed_mentions(self, examples: Sequence[Example], types: Sequence[str]) -> Iterator[TypedMention]:
+        numbers = {label: number for number, label in enumerate(types, 1)}
+        for example, links in zip(examples, self.links(examples), strict=True):
+            spans = sorted(self._wanted(example))
+            for start, end, row in links:
+                span = next((each for each in spans if each.start < end and start < each.end), None)
+                yield (
+                    TypedMention(row - 1, numbers.get(span.label, 0), span[:2] != (start, end))
+                    if span
+                    else TypedMention(row - 1, 0, False)
+                )
 
     def card_facts(self) -> list[tuple[str, object]]:
         return label_facts(self.tags)
@@ -105,6 +180,10 @@ class TokenClassification(Task):
         for example, (words, inputs) in zip(examples, self._inputs(examples), strict=True):
             tags = ["O"] * len(words)
             for entity in sorted(example.label, key=lambda each: each.start - each.end):
+                if entity.label.casefold() not in self._spellings:
+                    raise ValueError(
+                        f"{example.place}: {entity.label!r} is none of the graph's labels. Give an entity's id."
+                    )
                 inside = [
                     index for index, (start, end) in enumerate(words) if start < entity.end and entity.start < end
                 ]

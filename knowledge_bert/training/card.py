@@ -16,6 +16,7 @@ from .task_trainer import TaskTrainer
 from .trainer import global_batch_size
 
 SPLIT_NAMES = {"train": "training", "eval": "validation", "test": "test"}
+_UNCHECKED = "Nobody has checked this model's accuracy. Label some texts, and run `knowledge-bert evaluate` on them."
 _LIMITS = [
     "The results are those of one run, on data like the training data.",
     "Entities are found by their names, not by their context: a word with two meanings always gets the same entity.",
@@ -39,8 +40,8 @@ def _data_name(arguments: RunArguments, split: str) -> str:
 
 def _training_summary(arguments: RunArguments, trainer: TaskTrainer) -> str:
     flags, args = arguments.model, trainer.args
-    if not args.do_train:
-        return "none: the model was only evaluated"
+    if not trainer.train_dataset:
+        return "the encoder was not fine-tuned" if trainer.task.config.prior else "none: the model was only evaluated"
     count, unit = (args.max_steps, "step") if args.max_steps > 0 else (args.num_train_epochs, "epoch")
     own_rates = [
         f"{part} {rate:g}"
@@ -72,7 +73,8 @@ def card_of(arguments: RunArguments, trainer: TaskTrainer, report: dict[str, Any
         ("Backbone", public_name(arguments.backbone)),
         *task.card_facts(),
         ("Fusion", task.config.fusion),
-        *(pack_facts(task.config.pack) if task.config.pack and lexicon else []),
+        *([("Prior", report["prior"]["kind"]), *report["prior"]["facts"]] if report["prior"] else []),
+        *(pack_facts(task.config.pack) if task.config.pack and (lexicon or report["prior"]) else []),
         *(
             (f"{SPLIT_NAMES[split].capitalize()} data", f"{_data_name(arguments, split)}: {count:,} examples")
             for split, count in report["examples"].items()
@@ -104,5 +106,5 @@ def card_of(arguments: RunArguments, trainer: TaskTrainer, report: dict[str, Any
         facts=facts,
         scores=scores,
         ablation=Path(ablation, ABLATION_TABLE).read_text("utf-8").strip() if ablation else None,
-        limits=[*_LIMITS, *notes],
+        limits=[*([] if scores else [_UNCHECKED]), *_LIMITS, *notes],
     )

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from transformers import PreTrainedConfig
 
-from ..arguments.flags import PackArguments, pick
+from ..arguments.flags import PackArguments, changed, pick
 from ..arguments.run import RunArguments
 from ..auto import KnowledgeBertConfig
+from ..data.label_entities import LabelEntity, read_label_entities
 from ..data.splits import Splits, load_splits
 from ..files.text import check_exists
 from ..fusion import LayoutOptions, check_choice
@@ -28,6 +29,7 @@ class Inputs(NamedTuple):
     task: type[Task]
     splits: Splits
     start: PreTrainedConfig
+    label_entities: list[LabelEntity]
 
 
 def check_inputs(arguments: RunArguments) -> Inputs:
@@ -54,7 +56,24 @@ def check_inputs(arguments: RunArguments) -> Inputs:
         raise ValueError("--knowledge is missing. Give a pack or graph files, or train without any: --fusion none.")
     elif is_pack(flags.knowledge):
         resolve_pack(flags.knowledge[0], name, start, {})
-    return Inputs(task, splits, start)
+    table = arguments.teacher.label_entities
+    _check_teacher(arguments, goes_on=isinstance(start, KnowledgeBertConfig))
+    return Inputs(task, splits, start, read_label_entities(table, arguments.pack.encoding) if table else [])
+
+
+def _check_teacher(arguments: RunArguments, goes_on: bool) -> None:
+    flags = arguments.teacher
+    if goes_on and (given := changed(flags)):
+        raise ValueError(
+            f"{arguments.backbone} already has its labels and its prior. Remove --{given[0]}; or, to fit them anew, "
+            "start from the plain backbone."
+        )
+    if flags.label_entities and (flags.labels_from_graph or flags.labels_under):
+        raise ValueError(
+            "--label_entities names the labels, and so do --labels_from_graph and --labels_under. Give one kind."
+        )
+    if not arguments.model.knowledge and (flags.declares_labels or flags.prior == "graph"):
+        raise ValueError("--knowledge is missing. The labels' entities are looked up in it.")
 
 
 def begin(arguments: RunArguments, folder: Path, settings: Settings) -> Inputs:

@@ -5,10 +5,9 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedConfig
 
-from ..arguments.flags import flags_that, pick
+from ..arguments.flags import pick
 from ..arguments.run import RunArguments
 from ..auto import KnowledgeBertConfig, KnowledgeBertTokenizer
-from ..data.splits import Splits
 from ..fusion import LayoutOptions
 from ..inference.opening import load_model, load_tokenizer
 from ..knowledge.extras import require_extra
@@ -19,22 +18,6 @@ from ..tasks import Task
 from ..tasks.base import Head
 
 _CONFIG_FLAGS = ("add_pad_embedding", "knowledge_dropout", "mention_dropout", "freeze_entity_table", "pooling")
-
-
-def plan_head(arguments: RunArguments, task: type[Task], start: PreTrainedConfig, splits: Splits) -> Head:
-    """`start` is the configuration of the checkpoint to start from. A trained one says how it read its data."""
-    earlier = getattr(start, "task_settings", None) or {}
-    inherited = {
-        key: value
-        for key, value in earlier.items()
-        if earlier.get("task") == task.name and task.usual_settings.get(key) != value
-    }
-    flags = {**vars(arguments.model), **vars(arguments.data)}
-    given = {name: flags[name] for name in flags_that("is_remembered") if flags[name] is not None}
-    kind = task.model_class.__name__.removeprefix("KnowledgeBert")
-    has_head = any(kind in each for each in start.architectures or ())
-    known_labels = [start.id2label[index] for index in range(start.num_labels)] if has_head else []
-    return task.configure(splits.labelled, {**inherited, **given}, known_labels)
 
 
 def make_model(
@@ -48,6 +31,8 @@ def make_model(
     if isinstance(start, KnowledgeBertConfig):
         if "id2label" in options:
             options["label2id"] = {label: index for index, label in options["id2label"].items()}
+        if head.labels.get("id2label") != start.id2label:
+            options["prior"] = None
         if arguments.training.do_train:
             options |= {"knowledge_in_first_token": True, "format_version": FORMAT_VERSION}
         tokenizer, model = (

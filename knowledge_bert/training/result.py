@@ -76,7 +76,7 @@ class TrainingRun:
                 line = f"{SPLIT_NAMES[split].capitalize()} {metric}: {value:.3g} on {count:,.0f} examples"
                 majority = self.metrics.get(f"{split}_majority_{metric}")
                 lines.append(line if majority is None else f"{line} (majority baseline: {majority:.3g})")
-        lines = lines or ["Nothing was measured, as there is no validation or test data."]
+        lines = lines or ["Nobody has checked this model's accuracy: there was no validation or test data."]
         if coverage := [each for each in self.report["coverage"].values() if each]:
             lines.append(f"Link coverage: {describe_coverage(coverage[-1])}")
         if self._trained is None:

@@ -19,10 +19,14 @@ from ..inference.predicting import report_notes
 from ..licensing import check_may_publish
 from ..modeling_base import KnowledgeBertPreTrainedModel
 from ..tasks import Task
+from ..tasks.base import Features, Notes
+from ..teaching.teacher import Lesson, Teacher
+from .blending import NO_FINE_TUNING, Blender, settings_with, stored_lesson, weighted_buffers
 from .card import card_of
 from .folder import clear_results
 from .inputs import begin, shared_pack
-from .models import make_model, plan_head, with_adapters
+from .models import make_model, with_adapters
+from .planning import plan_run
 from .result import Trained, TrainingRun
 from .resuming import checkpoints, resume_point
 from .scoring import SCORED_SPLITS, ScoreEachEpoch, score_splits
@@ -37,22 +41,27 @@ def run(arguments: RunArguments, folder: Path, saves_model: bool = True) -> Trai
     training, output, settings = arguments.training, arguments.output, settings_of(arguments)
     kept_folder = folder if output.output_dir else None
     repo_id = (training.hub_model_id or folder.resolve().name) if training.push_to_hub else None
-    task_class, splits, start = begin(arguments, folder, settings)
-    pack = shared_pack(arguments, splits, kept_folder and kept_folder / "pack")
+    inputs = begin(arguments, folder, settings)
+    head, pack, teacher = plan_run(
+        arguments, inputs, shared_pack(arguments, inputs.splits, kept_folder and kept_folder / "pack")
+    )
     set_seed(training.seed)
-    tokenizer, model = make_model(arguments, task_class, start, pack, plan_head(arguments, task_class, start, splits))
+    tokenizer, model = make_model(arguments, inputs.task, inputs.start, pack, head)
     if repo_id:
         check_may_publish(
             model.graph_info(), repo_id, training.hub_private_repo, training.hub_token, output.allow_restricted
         )
-    task = task_class(tokenizer, model.config)
-    splits = _with_mention_files(splits, arguments, task)
+    task = inputs.task(tokenizer, model.config)
+    splits = _with_mention_files(inputs.splits, arguments, task)
     coverage = {name: link_coverage(task, examples, name) for name, examples in splits.used.items()}
-    features, training_notes = task.features(splits.train) if training.do_train else ([], Counter())
-    if training.do_train and not features:
-        raise ValueError(
-            f"No training example is usable: {dict(+training_notes)}. Check the labels against their texts."
-        )
+    lesson = _teach(task, model, teacher, splits, arguments) if teacher else None
+    features, training_notes = _features(task, splits, arguments, lesson)
+    # A checkpoint that is only scored keeps its head and its prior as they are.
+    lesson = lesson or (stored_lesson(model) if features else None)
+    blend = lesson.blend if lesson and features else NO_FINE_TUNING
+    if lesson:
+        model.config.task_settings = {**task.settings, **settings_with(lesson, blend)}
+        task = inputs.task(tokenizer, model.config)
     notes = {"train": training_notes} | {
         name: task.review(each) for name, each in splits.used.items() if name in SCORED_SPLITS
     }
@@ -62,16 +71,27 @@ def run(arguments: RunArguments, folder: Path, saves_model: bool = True) -> Trai
         "world_size": training.world_size,
         "examples": {name: len(examples) for name, examples in splits.used.items()},
         "coverage": coverage,
+        "prior": {"kind": teacher.prior, "facts": lesson.facts, "blend": blend._asdict()}
+        if teacher and lesson
+        else None,
         "notes": {name: report_notes(each, name) for name, each in notes.items()},
         "settings": settings,
     }
 
+    if training.should_save and output.overwrite_output_dir:
+        clear_results(folder)
+    saves_model &= training.should_save and kept_folder is not None
+    if arguments.model.lora_rank and lesson and saves_model:
+        model.set_prior(weighted_buffers(lesson, blend))
+        model.save_pretrained(folder / "adapter" / "base")  # the adapters need the prior under them
     adapted = with_adapters(model, arguments.model.lora_rank) if arguments.model.lora_rank else model
-    trainer = TaskTrainer(adapted, task, arguments, features, splits.eval, folder)
+    blender = Blender(model, lesson, blend) if lesson else None
+    trainer = TaskTrainer(adapted, task, arguments, features, splits.eval, folder, blender)
     _train(trainer, arguments, splits, folder)
+    if blender:
+        blender.finish()
     metrics = score_splits(trainer, splits, folder)
     card = card_of(arguments, trainer, report, metrics)
-    saves_model &= training.should_save and kept_folder is not None
     model = _plain_model(trainer, arguments, folder / "adapter" if saves_model else None)
     shown = (splits.eval or splits.test or splits.train)[: output.show_predictions]
     samples = show_predictions(task, torch_forward(model), shown) if shown else ""
@@ -89,12 +109,46 @@ def _with_mention_files(splits: Splits, arguments: RunArguments, task: Task) -> 
     return splits._replace(**{name: list(islice(covered, len(examples))) for name, examples in splits.used.items()})
 
 
+def _teach(
+    task: Task, model: KnowledgeBertPreTrainedModel, teacher: Teacher, splits: Splits, arguments: RunArguments
+) -> Lesson | None:
+    training = arguments.training
+    with training.main_process_first(desc="encoding the graph"):
+        lesson = task.lesson(
+            model.to(training.device), teacher, splits.train if arguments.learns else [], splits.unlabelled
+        )
+    for name, value in lesson.facts if lesson else []:
+        logger.info("%s: %s", name, value)
+    return lesson
+
+
+def _features(
+    task: Task, splits: Splits, arguments: RunArguments, lesson: Lesson | None
+) -> tuple[list[Features], Notes]:
+    """What to fine-tune on, which may be nothing."""
+    if not splits.train or not arguments.training.do_train:
+        if arguments.training.do_train and not lesson:
+            logger.warning("There are no training examples and no prior, so the model learns nothing.")
+        return [], Counter()
+    if (
+        lesson
+        and not lesson.wants_fine_tuning
+        and not any(map(arguments.gives, ("num_train_epochs", "max_steps", "lora_rank", "select_epoch")))
+    ):
+        logger.info(
+            "There are few examples for each label, so the encoder stays as it is. --num_train_epochs trains it."
+        )
+        return [], task.review(splits.train)
+    features, notes = task.features(splits.train)
+    if not features:
+        raise ValueError(f"No training example is usable: {dict(+notes)}. Check the labels against their texts.")
+    return features, notes
+
+
 def _train(trainer: TaskTrainer, arguments: RunArguments, splits: Splits, folder: Path) -> None:
     training = arguments.training
     if arguments.data.select_epoch:
         trainer.add_callback(ScoreEachEpoch(trainer, splits, folder))
-    if training.should_save and arguments.output.overwrite_output_dir:
-        clear_results(folder)
     if resumed := resume_point(folder, training):
         logger.info("Resuming from %s.", resumed)
     trained = trainer.train(resumed).metrics if trainer.train_dataset else {}

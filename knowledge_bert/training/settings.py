@@ -14,6 +14,7 @@ from ..knowledge.graph import KnowledgeGraph
 from ..knowledge.indexing import digest
 from ..knowledge.pack import KnowledgePack
 from ..stored_pack import PACK_FILE
+from ..tasks import TASKS
 
 Settings = dict[str, Any]
 
@@ -55,7 +56,13 @@ def _identify(value: object) -> object:
 
 
 def settings_of(arguments: RunArguments) -> Settings:
-    settings = {**arguments.training.to_dict(), **vars(arguments.model), **vars(arguments.data), **vars(arguments.pack)}
+    settings = {
+        **arguments.training.to_dict(),
+        **vars(arguments.model),
+        **vars(arguments.data),
+        **vars(arguments.teacher),
+        **vars(arguments.pack),
+    }
     settings |= {
         name: _content([_rows_digest(settings[name])]) for name in flags_that("in_python_only") if settings[name]
     }
@@ -68,5 +75,7 @@ def settings_of(arguments: RunArguments) -> Settings:
 
 
 def differences(stored: Settings, current: Settings) -> str:
+    if current["task"] in TASKS and TASKS[current["task"]].priors:
+        stored = {"prior": "none", **stored}  # a run from before there were priors
     changed = [key for key in current if key in stored and stored[key] != current[key]]
     return "; ".join(f"--{key} was {stored[key]} and is now {current[key]}" for key in changed[:5])

@@ -1,6 +1,7 @@
 """The trainer of a run, which evaluates on whole examples."""
 
 import time
+from contextlib import nullcontext
 from copy import copy
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ..inference.checkpoints import torch_forward
 from ..tasks import Task
 from ..tasks.base import Features, Prediction
 from ..tasks.metrics import lower_is_better
+from .blending import Blender
 from .progress import Progress
 from .trainer import KnowledgeBertTrainer, usual_epochs, usual_learning_rate
 
@@ -53,6 +55,7 @@ class TaskTrainer(KnowledgeBertTrainer):
         features: list[Features],
         validation: list[Example],
         folder: Path,
+        blender: Blender | None,
     ) -> None:
         flags = arguments.model
         padding = {"padding": "max_length", "max_length": task.max_length} if arguments.data.pad_to_max_length else {}
@@ -68,7 +71,7 @@ class TaskTrainer(KnowledgeBertTrainer):
             freeze_word_embeddings=flags.freeze_word_embeddings,
             replace_defaults=False,
         )
-        self.task = task
+        self.task, self.blender = task, blender
         for printer in PrinterCallback, DEFAULT_PROGRESS_CALLBACK:
             self.remove_callback(printer)
         self.add_callback(Progress(logs_losses=arguments.gives("logging_") or self.args.disable_tqdm))
@@ -79,7 +82,7 @@ class TaskTrainer(KnowledgeBertTrainer):
         count, rank, ranks = len(examples), self.args.process_index, self.args.world_size
         share = examples[count * rank // ranks : count * (rank + 1) // ranks]
         predictions = self.task.predict(forward, share, self.args.per_device_eval_batch_size)
-        with self.accelerator.autocast():
+        with self.accelerator.autocast(), self.blender.for_now() if self.blender else nullcontext():
             quiet = self.args.disable_tqdm or rank > 0
             return gather_object(list(tqdm(predictions, total=len(share), desc="Predicting", disable=quiet, delay=1)))
 

@@ -1,0 +1,196 @@
+"""What the graph teaches, on eight data sets, beside the controls. Prints the table of docs/teaching.md.
+
+Each finished run is kept, so the same command resumes, and several processes with it share the runs out.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from common import MINILM, bc5cdr, data
+from filelock import FileLock, Timeout
+
+import knowledge_bert as kb
+from knowledge_bert.ablation.curve import draw_curve
+from knowledge_bert.files.results import load_json, load_lines, write_json, write_text
+from knowledge_bert.knowledge.cards import markdown_table
+
+CLASSES, TAGS = "text-classification", "token-classification"
+ARMS = {"graph": {}, "names": {"fusion": "none", "prior": "names"}, "none": {"fusion": "none"}, "setfit": {}}
+ALL = 10**9
+
+
+class Row(NamedTuple):
+    """`seeds` is how many draws of the labelled rows a cheap run gets."""
+
+    task: str
+    labels: int
+    arms: tuple[str, ...] = ("graph", "names", "none")
+    seeds: int = 1
+
+
+class Setup(NamedTuple):
+    graph: str
+    metric: str
+    train: list[dict[str, Any]]
+    dev: list[dict[str, Any]]
+    flags: dict[str, Any]
+
+
+UNLABELLED = "graph", "names"  # with no labels, `none` is chance
+ROWS = [
+    Row("ohsumed", 0, UNLABELLED),
+    Row("ohsumed", 115, tuple(ARMS), seeds=3),
+    Row("ohsumed", 1000),
+    Row("ohsumed, no table", 1000, ("graph",)),
+    Row("attack_tram", 0, UNLABELLED),
+    Row("attack_tram", 250, tuple(ARMS), seeds=3),
+    Row("attack_tram", ALL, ("graph", "none")),
+    Row("esco_jobtitles", 0, UNLABELLED),
+    Row("esco_jobtitles", 250, seeds=3),
+    Row("uat_astro", 0, UNLABELLED),
+    Row("uat_astro", 250),
+    Row("esco_skills", 0, UNLABELLED),
+    Row("bc5cdr", 0, ("graph",)),
+    Row("bc5cdr", 50, ("graph", "none")),
+    Row("foodbase", 0, ("graph",)),
+    Row("trec", 500, ("graph", "none")),
+    Row("hoc", 500, ("graph", "none")),
+]
+
+
+def setup_of(task: str) -> Setup:
+    folder = task.partition(",")[0]
+    if folder == "bc5cdr":
+        train, dev = (
+            [
+                {"text": each.text, "entities": [mention._asdict() for mention in each.annotations]}
+                for each in bc5cdr(part)
+            ]
+            for part in ("Training", "Development")
+        )
+        return Setup(
+            "mesh", "f1", train, dev[:200], {"task": TAGS, "label_entities": data("bc5cdr/label_entities.tsv")}
+        )
+    train, dev = (
+        [{"text": row.get("title"), **row} for row in load_lines(Path(data(f"{folder}/{part}.jsonl")))]
+        for part in ("train", "dev")
+    )
+    from_graph = {"labels_from_graph": True}
+    graph, metric, flags = {
+        "ohsumed": ("mesh", "accuracy", {"label_entities": data("ohsumed/label_entities.tsv")}),
+        "ohsumed, no table": ("mesh", "accuracy", {}),
+        "attack_tram": (folder, "accuracy", {"label_entities": {row.get("label"): row.get("label") for row in train}}),
+        "esco_jobtitles": (folder, "accuracy", from_graph),
+        "uat_astro": (folder, "rp_at_5", from_graph),
+        "esco_skills": (folder, "rp_at_5", from_graph),
+        "foodbase": ("wordnet", "f1", {"task": TAGS, "label_entities": {"FOOD": ["n00021265", "n07555863"]}}),
+        "trec": ("wordnet", "accuracy", {}),
+        "hoc": ("mesh", "f1", {"max_seq_length": 128}),
+    }[task]
+    return Setup(graph, metric, train, dev, {"task": CLASSES, **flags})
+
+
+def pack_of(graph: str, folder: Path) -> Path:
+    with FileLock(folder / f"{graph}.lock"):
+        if not (folder / graph / "knowledge_pack.json").exists():
+            kb.build(
+                data(f"{graph}/entities.tsv"), data(f"{graph}/triples.tsv"), backbone=MINILM, output_dir=folder / graph
+            )
+    return folder / graph
+
+
+def score(row: Row, arm: str, seed: int, options: argparse.Namespace) -> float:
+    setup = setup_of(row.task)
+    start = seed * row.labels  # each seed labels other rows
+    train = setup.train[start:] + setup.train[:start]
+    if arm == "setfit":
+        job = {"model": MINILM, "seed": seed, "bf16": options.bf16}
+        job |= {
+            name: [{key: each[key] for key in ("text", "label")} for each in rows]
+            for name, rows in (("train", train[: row.labels]), ("dev", setup.dev))
+        }
+        script = Path(__file__).with_name("setfit_baseline.py")
+        done = subprocess.run(
+            [options.setfit_python, script], input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True
+        )
+        return json.loads(done.stdout.splitlines()[-1])["eval_accuracy"]
+    flags = {**setup.flags, **ARMS[arm], "seed": seed, "bf16": options.bf16, "use_cpu": options.bf16}
+    if row.labels:
+        flags |= {"train_dataset": train, "max_train_samples": row.labels}
+    is_declared = "label_entities" in flags or "labels_from_graph" in flags
+    # The other training texts are the unlabelled ones, where the graph says what the labels are.
+    if arm != "none" and flags["task"] == CLASSES and is_declared and row.labels < len(train):
+        flags["unlabelled_dataset"] = [each["text"] for each in train]
+    run = kb.train(
+        model_name_or_path=MINILM, knowledge=pack_of(setup.graph, options.output_dir), eval_dataset=setup.dev, **flags
+    )
+    return run.metrics[f"eval_{setup.metric}"]
+
+
+def runs(options: argparse.Namespace) -> Iterator[tuple[Row, str, int, Path]]:
+    """Every first seed comes before any second one. Arms that fine-tune are not cheap, and get one seed."""
+    for seed in range(3):
+        for row in ROWS:
+            for arm in row.arms:
+                if seed < (row.seeds if arm in UNLABELLED else 1):
+                    yield row, arm, seed, options.output_dir / f"{row.task}-{row.labels}-{arm}-{seed}.json"
+
+
+def summarize(options: argparse.Namespace) -> str:
+    scores: dict[tuple[Row, str], list[float]] = {}
+    for row, arm, _, path in runs(options):
+        if path.exists():
+            scores.setdefault((row, arm), []).append(100 * load_json(path)["score"])
+    means = {key: fmean(values) for key, values in scores.items()}
+    lines = {"graph": "knowledge", "names": "names", "none": "none"}
+    curve = [
+        {"labels": row.labels, **{line: means[row, arm] for arm, line in lines.items() if (row, arm) in means}}
+        for row in ROWS
+        if row.task == "ohsumed"
+    ]
+    if all(len(point) > 1 for point in curve):
+        write_text(options.output_dir / "learning-curve.svg", draw_curve(curve, "Accuracy on Ohsumed titles"))
+
+    def cell(row: Row, arm: str) -> str:
+        if (row, arm) not in means:
+            return "not run" if arm in row.arms else ""
+        return f"{means[row, arm]:.1f} ({len(scores[row, arm])} seeds)".removesuffix(" (1 seeds)")
+
+    table = [
+        [row.task, "all" if row.labels == ALL else f"{row.labels:,}", *(cell(row, arm) for arm in ARMS)] for row in ROWS
+    ]
+    return markdown_table(["Task", "Labels", *ARMS], table)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output_dir", type=Path, default=Path("runs/suite"))
+    parser.add_argument("--only", default="", help="A pattern for the runs' names, which are TASK-LABELS-ARM-SEED.")
+    parser.add_argument("--bf16", action="store_true", help="Faster on a CPU that has bfloat16 instructions.")
+    parser.add_argument(
+        "--setfit_python", help="The Python of an environment with setfit. Without it, SetFit is not run."
+    )
+    options = parser.parse_args()
+    options.output_dir.mkdir(parents=True, exist_ok=True)
+    for row, arm, seed, path in runs(options):
+        if not re.search(options.only, path.stem) or (arm == "setfit" and not options.setfit_python):
+            continue
+        try:
+            with FileLock(path.with_suffix(".lock"), timeout=0):
+                if not path.exists():
+                    start = time.monotonic()
+                    write_json(path, {"score": score(row, arm, seed, options), "seconds": time.monotonic() - start})
+        except Timeout:
+            continue
+    print(summarize(options))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+"""Metrics of a ranking of labels. Each example gives the ranks of its true labels, from 1; None where it has none."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+Ranks = Sequence[int | None]
+
+
+def found_in_five(ranks: Ranks) -> int:
+    return sum(rank is not None and rank <= 5 for rank in ranks)
+
+
+def r_precision_at_five(ranks: Ranks) -> float:
+    return found_in_five(ranks) / min(len(ranks), 5)
+
+
+def ranking_metrics(examples: Sequence[Ranks], is_multiple: bool) -> dict[str, float]:
+    """Means over the examples that have a label."""
+    labelled = [ranks for ranks in examples if ranks] or [[None]]
+    scores = {
+        "recall_at_5": fmean(found_in_five(ranks) / len(ranks) for ranks in labelled),
+        "mrr": fmean(max(1 / rank if rank else 0 for rank in ranks) for ranks in labelled),
+    }
+    return {**scores, "rp_at_5": fmean(map(r_precision_at_five, labelled))} if is_multiple else scores

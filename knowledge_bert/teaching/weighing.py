@@ -1,0 +1,57 @@
+"""Weigh some witnesses by what labelled rows show. A witness gives a score to every label of every row."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch.nn import functional
+
+_STIFFNESS = 0.05  # the loss, in nats over all rows, of moving a weight by 1 from its usual value
+
+
+class Weights(NamedTuple):
+    """Logits are the witnesses' weighted sum, less `best` times the row's largest, plus `offset`."""
+
+    witnesses: dict[str, float]
+    best: float = 0.0
+    offset: float = 0.0
+    threshold: float = 0.5
+
+
+def weigh(
+    scores: dict[str, np.ndarray], targets: np.ndarray, usual: Weights, signed: set[str], is_multiple: bool
+) -> Weights:
+    """The likeliest weights near the usual ones. A row's scores must owe nothing to its own label.
+
+    Only the `signed` witnesses may count against a label.
+    """
+    stacked, wanted = torch.from_numpy(np.stack(list(scores.values()), -1)), torch.from_numpy(targets)
+    start = torch.tensor([*(usual.witnesses[name] for name in scores), usual.best, usual.offset], dtype=torch.float64)
+
+    def logits_of(weights: torch.Tensor) -> torch.Tensor:
+        logits = stacked @ weights[:-2].float()
+        return logits - weights[-2] * logits.amax(1, keepdim=True) + weights[-1]
+
+    @torch.enable_grad()
+    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = torch.tensor(values, requires_grad=True)
+        misfit = functional.binary_cross_entropy_with_logits if is_multiple else functional.cross_entropy
+        loss = (
+            misfit(logits_of(weights), wanted, reduction="none").double().sum()
+            + _STIFFNESS * (weights - start).square().sum()
+        )
+        return loss.item() / len(wanted), torch.autograd.grad(loss, weights)[0].numpy() / len(wanted)
+
+    bounds: list[tuple[int | None, int | None]] = [(None if name in signed else 0, None) for name in scores]
+    bounds += [(0, 1), (None, None)] if is_multiple else [(0, 0), (0, 0)]
+    found = minimize(loss_and_gradient, start.numpy(), jac=True, bounds=bounds, options={"maxiter": 100}).x
+    threshold = best_threshold(logits_of(torch.tensor(found)).sigmoid().numpy(), targets) if is_multiple else 0.5
+    return Weights(dict(zip(scores, found.tolist(), strict=False)), float(found[-2]), float(found[-1]), threshold)
+
+
+def best_threshold(scores: np.ndarray, targets: np.ndarray) -> float:
+    """For calibrated scores, the threshold with the best F1 is half of that F1 (Lipton et al. 2014)."""
+    order = np.argsort(-scores, axis=None)[: 10 * int(targets.sum()) + 1]
+    f1 = 2 * np.cumsum(targets.ravel()[order]) / (np.arange(1, len(order) + 1) + targets.sum())
+    return float(f1.max() / 2) or 0.5

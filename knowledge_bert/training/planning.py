@@ -1,0 +1,107 @@
+"""Decide what a run's model predicts, and what teaches it."""
+
+import logging
+from typing import NamedTuple
+
+from scipy import sparse
+
+from ..arguments.flags import flags_that
+from ..arguments.run import RunArguments
+from ..configuration import KnowledgeBertConfig
+from ..fusion import FUSIONS, LayoutOptions
+from ..knowledge.finding import Finder
+from ..knowledge.pack import KnowledgePack
+from ..tasks.base import Head, Labels
+from ..teaching.meanings import Meanings, declared_roots, meanings_of
+from ..teaching.teacher import Teacher
+from .inputs import Inputs
+
+logger = logging.getLogger(__name__)
+
+# These hold only for the labels that a checkpoint was trained with.
+_OF_THE_LABELS = ("threshold", "labels_are_entities", "labels_from_graph")
+
+
+class Plan(NamedTuple):
+    head: Head
+    pack: KnowledgePack | None
+    teacher: Teacher | None
+
+
+def _labels_of_head(inputs: Inputs) -> list[str]:
+    start, kind = inputs.start, inputs.task.model_class.__name__.removeprefix("KnowledgeBert")
+    has_head = any(kind in each for each in start.architectures or ())
+    return [start.id2label[index] for index in range(start.num_labels)] if has_head else []
+
+
+def _given_settings(arguments: RunArguments) -> dict[str, object]:
+    flags = {**vars(arguments.model), **vars(arguments.data)}
+    return {name: flags[name] for name in flags_that("is_remembered") if flags[name] is not None}
+
+
+def _going_on(arguments: RunArguments, inputs: Inputs) -> Plan:
+    """A trained checkpoint says how it read its data, and keeps its prior as long as it keeps its labels."""
+    task, stored, of_head = inputs.task, inputs.start.task_settings or {}, _labels_of_head(inputs)
+    earlier = {
+        key: value
+        for key, value in stored.items()
+        if stored.get("task") == task.name and task.usual_settings.get(key) != value
+    }
+    known = (
+        Labels(of_head, task.classes_of(of_head), are_all=True) if earlier.get("labels_from_graph") else Labels(of_head)
+    )
+    head = task.configure(inputs.splits.labelled, {**earlier, **_given_settings(arguments)}, known)
+    if list(head.labels.get("id2label", {}).values()) != of_head:
+        if inputs.start.prior:
+            logger.warning("The data has other labels than the checkpoint, so the checkpoint's prior is left out.")
+        head = head._replace(settings={key: value for key, value in head.settings.items() if key not in _OF_THE_LABELS})
+    return Plan(head, None, None)
+
+
+def _prior_for(arguments: RunArguments, inputs: Inputs, head: Head) -> str:
+    flags, task = arguments.teacher, inputs.task
+    is_wanted = flags.declares_labels or flags.unlabelled_file or flags.unlabelled_dataset
+    if not head.classes and (is_wanted or flags.prior not in (None, "none")):
+        raise ValueError(
+            "The graph teaches only named labels: of texts, or of entities in them. Remove --prior, "
+            "--label_entities and the like."
+        )
+    if flags.prior not in (None, "none", *task.priors):
+        raise ValueError(f"{task.name} has no --prior {flags.prior}. Choose from: {', '.join([*task.priors, 'none'])}.")
+    keeps_head = list(head.labels.get("id2label", {}).values()) == _labels_of_head(inputs)
+    suits = is_wanted or (head.suits_prior and arguments.learns and not keeps_head)
+    prior = flags.prior or (FUSIONS[arguments.model.fusion or LayoutOptions.fusion].default_prior if suits else "none")
+    if prior == "none" and (flags.unlabelled_file or flags.unlabelled_dataset):
+        logger.warning("Only a prior learns from unlabelled texts, and this run has none.")
+    return prior
+
+
+def plan_run(arguments: RunArguments, inputs: Inputs, pack: KnowledgePack | None) -> Plan:
+    if isinstance(inputs.start, KnowledgeBertConfig):
+        return _going_on(arguments, inputs)
+    flags, splits = arguments.teacher, inputs.splits
+    finder = Finder(pack.graph) if pack and flags.declares_labels else None
+    declared = declared_roots(flags, inputs.label_entities, finder) if finder else {}
+    from_graph = flags.labels_from_graph or bool(flags.labels_under)
+    # Validation data may show what kind of labels there are, and never which.
+    known = Labels(
+        _labels_of_head(inputs), list(declared), are_all=from_graph or bool(declared) and not splits.has_training_data
+    )
+    head = inputs.task.configure(splits.labelled, _given_settings(arguments), known)
+    prior, labels = _prior_for(arguments, inputs, head), list(head.classes)
+    if prior == "none" and not declared:
+        return Plan(head, pack, None)
+
+    if pack is None:
+        nothing = sparse.csr_matrix((0, len(labels)), dtype=bool)
+        meanings = Meanings(labels, nothing, nothing, are_entities=False)
+    else:
+        finder = finder or Finder(pack.graph)
+        meanings = meanings_of(labels, declared, finder, pack, prior)
+        pack = inputs.task.pack_for(pack, meanings) if declared and prior == "graph" else pack
+    traits = {"labels_are_entities": meanings.are_entities, "labels_from_graph": from_graph}
+    head = head._replace(settings=head.settings | {name: True for name, holds in traits.items() if holds})
+    teacher = Teacher(
+        prior, meanings, pack, finder, arguments.backbone, arguments.pack.definition_cache, arguments.training.bf16
+    )
+    return Plan(head, pack, None if prior == "none" else teacher)
