@@ -214,8 +214,9 @@ class _ModelWithHead(KnowledgeBertPreTrainedModel):
         self.post_init()
 
     def set_prior(self, buffers: Mapping[str, Tensor] | None) -> None:
-        self.config.prior, self.prior = buffers and self._prior_class.record_of(buffers, self.config.num_labels), None
-        if buffers and self.config.prior:
+        self.config.prior = self.prior = None
+        if buffers:
+            self.config.prior = self._prior_class.record_of(buffers, self.config.num_labels)
             self.prior = self._prior_class(self.config.prior).to(self.device)
             self.prior.load_state_dict(buffers)
 

@@ -48,6 +48,14 @@ class Prior(nn.Module):
         shapes = {name: [str(each.dtype).removeprefix("torch."), list(each.shape)] for name, each in buffers.items()}
         return {"head": cls.__name__, "labels": labels, "buffers": shapes}
 
+    def says(self, row: Tensor) -> set[int]:
+        """The labels that a value of `entity_rows` speaks for."""
+        return {int(row)} - {0}
+
+    def relabelled(self, labels: Mapping[int, set[int]]) -> dict[str, Tensor]:
+        """The buffers, with the descriptions of some entities given to other `labels`, or to none."""
+        return self.state_dict()
+
 
 class ClassPrior(Prior):
     """Scores each label of a text by its nearness to the label's descriptions, and by its words and its entities."""
@@ -93,6 +101,18 @@ class ClassPrior(Prior):
             summed = functional.normalize((vectors.float() * once[..., None]).sum(1), dim=-1)
             logits = logits + summed @ self.vector_weights.float().T
         return self.weight * (logits - self.best_weight * logits.amax(-1, keepdim=True) + self.offset)
+
+    def says(self, row: Tensor) -> set[int]:
+        return set(self.entity_labels[row][self.entity_weights[row] > 0].tolist())
+
+    def relabelled(self, labels: Mapping[int, set[int]]) -> dict[str, Tensor]:
+        key_labels, key_weights = self.key_labels.clone(), self.key_weights.clone()
+        for entity, now in labels.items():
+            if now:
+                key_labels[self.key_entities == entity] = min(now)
+            else:
+                key_weights[self.key_entities == entity] = 0
+        return {**self.state_dict(), "key_labels": key_labels, "key_weights": key_weights}
 
     def evidence(self, pooled: Tensor, logits: Tensor) -> Tensor:
         """`[batch, 10, 3]`: entity, label and cosine of the descriptions that said most for likely labels."""

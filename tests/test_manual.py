@@ -64,7 +64,7 @@ def test_installed_elsewhere_the_quick_start_runs_and_so_do_the_examples(source,
         for each in re.findall(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", page.read_text(), re.S)
     ]
     printed = shell(sys.executable, "-c", "\nprint('~~~')\n".join(code for code, _ in examples), **place).split("~~~\n")
-    assert len(examples) >= 4
+    assert len(examples) >= 4 and examples[0][1]
     for (code, expected), found in zip(examples, printed, strict=True):
         assert not expected or found == expected, code
 

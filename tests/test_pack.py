@@ -189,12 +189,12 @@ def test_encoding_definitions_resumes_and_keeps_to_the_corpus(build, monkeypatch
     monkeypatch.setattr("knowledge_bert.knowledge.backbone._DEFINITIONS_A_FILE", 2)
     encoded, pool = [], Backbone._pool
 
-    def interrupted_once(self, texts):
+    def interrupted_once(self, texts, uses_pooler):
         if len(encoded) == 2 and not getattr(interrupted_once, "done", False):
             interrupted_once.done = True
             raise KeyboardInterrupt
         encoded.extend(texts)
-        return pool(self, texts)
+        return pool(self, texts, uses_pooler)
 
     monkeypatch.setattr(Backbone, "_pool", interrupted_once)
     with pytest.raises(KeyboardInterrupt):

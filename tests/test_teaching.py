@@ -20,6 +20,7 @@ from knowledge_bert.knowledge.finding import Finder
 from knowledge_bert.tasks.ranking import ranking_metrics
 from knowledge_bert.teaching import class_prior
 from knowledge_bert.teaching.meanings import evident_roots
+from knowledge_bert.teaching.tag_prior import TypedMention, tagger_weight
 from knowledge_bert.teaching.weighing import Weights, best_threshold, weigh
 
 CLASSES, TAGS = "text-classification", "token-classification"
@@ -183,7 +184,7 @@ def test_labels_from_the_graph_come_with_names_ranks_and_top_k(small):
     rows = [{"text": "brain attack", "label": "D2"}, {"text": "heart attack", "label": "Myocardial Infarction"}]
     run = kb.train(**small, labels_under="disease", train_dataset=rows[1:], eval_dataset=rows)
     assert list(run.model.config.label2id) == ["D2", "D3", "D5", "D8"] and run.metrics["eval_recall_at_5"] == 1
-    (unseen,) = run.predict(["fever"], top_k=2)
+    (unseen,) = kb.train(**small, labels_under="disease").predict(["fever"], top_k=2)
     assert (unseen["label"], unseen["name"], len(unseen["scores"])) == ("D8", "fever", 2)
     with pytest.raises(ValueError, match=r"row 1: 'strok' is not .* nearest are: D2 \(stroke\)"):
         kb.train(**small, labels_under="disease", train_dataset=[{"text": "a", "label": "strok"}])
@@ -300,8 +301,41 @@ def test_an_added_entity_speaks_for_its_parents_label(cli, taught, tmp_path, tas
     assert prediction.get("entities", [prediction])[0]["label"] == "rousing"
 
 
+def test_a_corrected_fact_takes_the_entity_and_its_description_from_the_old_label(small):
+    run = kb.train(**small, label_entities={"ill": "disease", "cure": "pain reliever"})
+    (before,) = run.predict(["fever"])
+    added = kb.KnowledgeGraph.from_records(triples=[("D8", "is_a", "D4")])
+    kb.edit_knowledge(run.model, run.tokenizer, added, remove=[("D8", "is_a", "D5")])
+    (after,), prior = run.predict(["fever"]), run.model.prior
+    assert before["label"] == "ill" and after["scores"]["cure"] > 10 * before["scores"]["cure"]
+    assert prior.key_labels[prior.key_entities == 8].tolist() == [run.model.config.label2id["cure"]]
+
+
+def test_labelled_mentions_teach_the_types_of_whole_branches(drugs):
+    flags = {**drugs[TAGS], "num_train_epochs": 0}
+    renamed = {
+        name: [
+            {**row, "ner_tags": [tag.replace("ing", "") for tag in row["ner_tags"]]}
+            for row in load_lines(Path(flags.pop(file)))
+        ]
+        for name, file in (("train_dataset", "train_file"), ("eval_dataset", "validation_file"))
+    }
+    run = kb.train(**flags, **renamed)
+    assert run.metrics["eval_f1"] == 1 and run.report["prior"]["facts"][0][1].startswith(
+        "no entity; its examples favour"
+    )
+
+
+def test_a_tagger_counts_for_more_where_the_dictionary_errs_and_names_recur():
+    mentions = [TypedMention(0, 1, False)] * 4
+    weights = [
+        tagger_weight(np.array([found]), mentions, spans) for found, spans in ((1, "abcd"), (0, "abcd"), (0, "aabb"))
+    ]
+    assert weights == pytest.approx([1.5 / 9, 1.5, 7.5])
+
+
 def test_lora_adapters_go_onto_the_model_that_holds_the_prior(drugs, tmp_path):
-    run = kb.train(**drugs[CLASSES], lora_rank=2, max_steps=3, output_dir=tmp_path)
+    run = kb.train(**drugs[CLASSES], lora_rank=2, prior="graph", max_steps=3, output_dir=tmp_path)
     base = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "adapter/base")
     inputs = run.tokenizer(dev_rows(drugs)[0]["text"], return_tensors="pt")
     before, expected = base(**inputs).logits, run.model(**inputs).logits

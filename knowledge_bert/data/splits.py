@@ -27,21 +27,16 @@ class Splits(NamedTuple):
     test: list[Example]
     labelled: list[Example]
     unlabelled: list[Example]
+    has_training_data: bool  # without any, `labelled` is the validation or the test data
 
     @property
     def used(self) -> dict[str, list[Example]]:
         return {name: examples for name in _HUB_SPLITS if (examples := getattr(self, name))}
 
     @property
-    def has_training_data(self) -> bool:
-        """Without any, `labelled` is the validation or the test data."""
-        return bool(self.labelled) and not any(
-            self.labelled[0] is each[0] for each in (self.eval, self.test) if each and not self.train
-        )
-
-    @property
     def texts(self) -> list[str]:
-        return list(dict.fromkeys(text for split in self for example in split for text in example.texts))
+        examples = *self.train, *self.eval, *self.test, *self.labelled, *self.unlabelled
+        return list(dict.fromkeys(text for example in examples for text in example.texts))
 
 
 def read_examples(read: Reader, *sources: Source) -> list[Example]:
@@ -105,7 +100,7 @@ def load_splits(arguments: RunArguments, read: Reader) -> Splits:
             "--label_entities or --labels_from_graph; or, to score a model as it is, give "
             "--validation_file with --do_train false."
         )
-    labelled = train or validation or test
+    labelled, has_training_data = train or validation or test, bool(train)
     if data.test_ids:
         ids = set(map(str, read_json(data.test_ids, arguments.pack.encoding) or ()))
         absent = ids - {example.id for example in train}
@@ -123,7 +118,12 @@ def load_splits(arguments: RunArguments, read: Reader) -> Splits:
         raise ValueError("--fold and --select_epoch need --num_folds.")
     limit = data.max_eval_samples
     return Splits(
-        train[: data.max_train_samples], validation[:limit], test[:limit], labelled, _unlabelled(arguments, read)
+        train[: data.max_train_samples],
+        validation[:limit],
+        test[:limit],
+        labelled,
+        _unlabelled(arguments, read),
+        has_training_data,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
+from scipy import sparse
 
 from ..lexicon import Lexicon
 from ..linking import find_links
@@ -68,7 +69,7 @@ def edit_knowledge(
         table.weight = weight if model.config.freeze_entity_table else torch.nn.Parameter(weight)
         model.config.num_entities = len(graph)
     if table is not None and getattr(model, "prior", None) is not None:
-        _inherit_labels(model, graph, changed)
+        _inherit_labels(model, graph, graph_of(lexicon), changed)
     tokenizer.lexicon = build_lexicon(graph, index)
     tokenizer.fingerprint = tokenizer.lexicon.fingerprint
     model.config.pack = {
@@ -82,23 +83,31 @@ def edit_knowledge(
     logger.info("Added %s entities; the facts of %s changed.", len(graph) - len(lexicon), len(changed))
 
 
-def _inherit_labels(model: KnowledgeBertPreTrainedModel, graph: KnowledgeGraph, changed: set[int]) -> None:
-    """In the model's prior, an entity whose facts changed speaks for the labels that its first such parent does."""
-    known = model.prior.entity_rows
-    rows, parents = torch.cat([known, known.new_zeros(len(graph) + 1 - len(known))]), parents_matrix(graph)
-    labels = {label.removeprefix("B-") for label in model.config.id2label.values()}
-    heirs = [each for each in sorted(changed) if parents[each].nnz and graph.entities["id"][each].as_py() not in labels]
+def _inherit_labels(
+    model: KnowledgeBertPreTrainedModel, graph: KnowledgeGraph, before: KnowledgeGraph, changed: set[int]
+) -> None:
+    """In the model's prior, an entity that spoke for a label because its parent did now follows its new parents."""
+    known = model.prior.entity_rows.cpu()
+    rows, parents, old_parents = (
+        torch.cat([known, known.new_zeros(len(graph) - len(before))]),
+        parents_matrix(graph),
+        parents_matrix(before),
+    )
+    heirs = [each for each in sorted(changed) if not rows[each + 1] or _follows_a_parent(model, each, old_parents)]
     for _ in heirs:  # a parent may be new too
-        before = rows.clone()
+        earlier = rows.clone()
         for entity in heirs:
-            rows[entity + 1] = next(
-                filter(None, rows[parents[entity].indices + 1].tolist()),
-                0 if entity + 1 >= len(known) else rows[entity + 1],
-            )
-        if torch.equal(rows, before):
+            rows[entity + 1] = next(filter(None, rows[parents[entity].indices + 1].tolist()), 0)
+        if torch.equal(rows, earlier):
             break
-    model.prior.entity_rows = rows
-    model.config.prior = model.prior.record_of(model.prior.state_dict(), model.config.num_labels)
+    now = {each + 1: model.prior.says(rows[each + 1]) for each in heirs if each < len(before)}
+    moved = {row: labels for row, labels in now.items() if labels != model.prior.says(known[row])}
+    model.set_prior({**model.prior.relabelled(moved), "entity_rows": rows})
+
+
+def _follows_a_parent(model: KnowledgeBertPreTrainedModel, entity: int, parents: sparse.csr_matrix) -> bool:
+    said, *above = (model.prior.says(model.prior.entity_rows[each + 1]) for each in (entity, *parents[entity].indices))
+    return any(said & each for each in above)
 
 
 def _find(lexicon: Lexicon, reference: str) -> int:

@@ -59,8 +59,9 @@ def teach_classes(
     with torch.autocast(model.device.type, torch.bfloat16, enabled=teacher.in_bf16):
         texts = read_texts(model, tokenizer, inputs, with_entities=teacher.prior == "graph")
     targets = token_matrix(labels, len(meanings.labels))
+    linked = meanings if teacher.prior == "graph" else meanings._replace(members=meanings.members * 0)
     buffers, weights, share = fit_class_prior(
-        descriptions, meanings, texts, targets, tokenizer.all_special_ids, is_multiple
+        descriptions, linked, texts, targets, tokenizer.all_special_ids, is_multiple
     )
 
     unused = {

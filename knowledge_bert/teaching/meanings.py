@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 Roots = dict[str, list[int]]  # for each label, the positions in the graph of the entities that it stands for
 
+_MAX_LABELS = 200_000
 _LABELS_DESCRIBED = 50
 _ENTITIES_NAMED = 5
 _ACRONYM_LETTERS = 5
@@ -49,6 +50,10 @@ def declared_roots(arguments: TeacherArguments, table: Sequence[LabelEntity], fi
     if arguments.labels_under:
         tops = finder.resolve([("--labels_under", name) for name in arguments.labels_under])
         positions = all_below(finder.parents, marking([tops], len(positions))).nonzero()[0]
+    if len(positions) > _MAX_LABELS:
+        raise ValueError(
+            f"{len(positions):,} labels are over the limit of {_MAX_LABELS:,}. Keep some branches with --labels_under."
+        )
     ids = finder.graph.entities["id"].take(positions).to_pylist()
     return {entity_id: [position] for entity_id, position in zip(ids, positions.tolist(), strict=True)}
 
@@ -95,7 +100,8 @@ def describe_meanings(
 
     if meanings.are_entities and len(meanings.labels) > _LABELS_DESCRIBED:
         return [("Each label stands for", "the entity with its id")]
-    roots, sizes, facts = meanings.roots.T.tocsr(), meanings.members.getnnz(axis=0), []
+    roots, sizes = meanings.roots.T.tocsr(), meanings.members.getnnz(axis=0)
+    facts: list[tuple[str, object]] = []
     for index, label in enumerate(meanings.labels[:_LABELS_DESCRIBED]):
         if positions := roots[index].indices.tolist():
             below = sizes[index] - len(positions)
@@ -103,4 +109,4 @@ def describe_meanings(
         else:
             meaning = f"no entity; its examples favour {listed(learned[label])}" if learned.get(label) else "no entity"
         facts.append((f"{label} stands for", meaning))
-    return [*facts]
+    return facts

@@ -17,6 +17,7 @@ from .trainer import global_batch_size
 
 SPLIT_NAMES = {"train": "training", "eval": "validation", "test": "test"}
 _UNCHECKED = "Nobody has checked this model's accuracy. Label some texts, and run `knowledge-bert evaluate` on them."
+_BLEND = "the head × {head:.2f} + the prior × {prior:.2f}, with {encoder:.0%} of the change to the encoder"
 _LIMITS = [
     "The results are those of one run, on data like the training data.",
     "Entities are found by their names, not by their context: a word with two meanings always gets the same entity.",
@@ -85,6 +86,7 @@ def card_of(arguments: RunArguments, trainer: TaskTrainer, report: dict[str, Any
             if each
         ),
         ("Training", _training_summary(arguments, trainer)),
+        *([("Blend", _BLEND.format(**report["prior"]["blend"]))] if report["prior"] and trainer.train_dataset else []),
     ]
     scores = [
         Score(SPLIT_NAMES[split], _data_name(arguments, split), metric, value)

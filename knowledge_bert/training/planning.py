@@ -69,7 +69,8 @@ def _prior_for(arguments: RunArguments, inputs: Inputs, head: Head) -> str:
     if flags.prior not in (None, "none", *task.priors):
         raise ValueError(f"{task.name} has no --prior {flags.prior}. Choose from: {', '.join([*task.priors, 'none'])}.")
     keeps_head = list(head.labels.get("id2label", {}).values()) == _labels_of_head(inputs)
-    suits = is_wanted or (head.suits_prior and arguments.learns and not keeps_head)
+    # Adapters are expected to fit the plain backbone, which a prior would undo.
+    suits = is_wanted or (head.suits_prior and arguments.learns and not keeps_head and not arguments.model.lora_rank)
     prior = flags.prior or (FUSIONS[arguments.model.fusion or LayoutOptions.fusion].default_prior if suits else "none")
     if prior == "none" and (flags.unlabelled_file or flags.unlabelled_dataset):
         logger.warning("Only a prior learns from unlabelled texts, and this run has none.")

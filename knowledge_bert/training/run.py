@@ -106,7 +106,8 @@ def _with_mention_files(splits: Splits, arguments: RunArguments, task: Task) -> 
     covered = iter(
         with_mentions(together, arguments.data.mentions_file, task.tokenizer.lexicon, arguments.pack.encoding)
     )
-    return splits._replace(**{name: list(islice(covered, len(examples))) for name, examples in splits.used.items()})
+    train, validation, test = (list(islice(covered, len(each))) for each in (splits.train, splits.eval, splits.test))
+    return splits._replace(train=train, eval=validation, test=test)
 
 
 def _teach(
