@@ -67,8 +67,8 @@ def link_coverage(task: "Task", examples: Sequence[Example], name: str) -> dict[
             for number, example in enumerate(part):
                 coverage.add((example.texts[index], found[number]) for index, found in links.items())
     summary = coverage.summary()
-    if not coverage.linked:
+    if not coverage.linked and not task.config.prior:  # a prior can do without
         logger.warning(
-            "Nothing in the %s data is linked, so the graph cannot help. Check it with `knowledge-bert link`.", name
+            "Nothing in the %s data is linked, so the fusion adds nothing. Check it with `knowledge-bert link`.", name
         )
     return summary
