@@ -31,7 +31,7 @@ def in_memory(flags, container=list):
     return {**flags, **rows, "train_file": None, "validation_file": None}
 
 
-@pytest.mark.parametrize("task, container", zip(TASKS, CONTAINERS.values(), strict=False))
+@pytest.mark.parametrize("task, container", [*zip(TASKS, CONTAINERS.values(), strict=False)])
 def test_both_roads_give_the_same_weights_and_python_leaves_no_trace(
     cli, drugs, trained, tmp_path, monkeypatch, capsys, task, container
 ):

@@ -10,6 +10,7 @@ import pytest
 import torch
 import transformers
 from peft import PeftModel
+from safetensors.torch import load_file
 from tiny import write_rows
 
 import knowledge_bert as kb
@@ -377,3 +378,17 @@ def test_fine_tuning_is_that_of_a_run_without_a_prior_and_is_then_blended(drugs,
     torch.testing.assert_close(kept, (before + tuned) / 2)
     torch.testing.assert_close(blended.model.head.classifier.weight, 0.22 * plain.model.head.classifier.weight)
     assert not torch.allclose(before, tuned, atol=1e-4)
+
+
+@pytest.mark.parametrize("task", [CLASSES, TAGS])
+def test_going_on_from_a_blended_model_begins_where_it_stood(drugs, trained, task):
+    flags = {**drugs[task], "knowledge": None, "model_name_or_path": trained(task), "max_steps": 1}
+    run = kb.train(**{**flags, "learning_rate": 0, "fusion_learning_rate": 0})
+    torch.testing.assert_close(run.model.state_dict(), load_file(trained(task) / "model.safetensors"))
+
+
+def test_a_backbones_trained_head_stays_beside_a_prior(untaught, backbone):
+    folder = backbone("roberta", transformers.AutoModelForSequenceClassification)
+    run = kb.train(**untaught(model_name_or_path=folder, label_entities={"LABEL_0": "calming", "LABEL_1": "rousing"}))
+    stock = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    assert torch.equal(run.model.head.classifier.out_proj.weight, stock.classifier.out_proj.weight)

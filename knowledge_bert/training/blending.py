@@ -15,18 +15,22 @@ from scipy.special import expit, logit
 from ..modeling_base import KnowledgeBertPreTrainedModel
 from ..teaching.teacher import Blend, Lesson
 
-NO_FINE_TUNING = Blend(encoder=1.0, head=0.0, prior=1.0)
 _GOING_ON = Blend(encoder=0.4, head=0.2, prior=1.0)
 _LAST_LAYER = re.compile(r"head\.classifier\.(?!dense)")
 
 
 def stored_lesson(model: KnowledgeBertPreTrainedModel) -> Lesson | None:
-    """The prior of a checkpoint that is trained further."""
-    if model.prior is None:
+    """The prior of a checkpoint that has only that. One with a trained head is balanced, and trains on as it is."""
+    if model.prior is None or not model.untrained_modules:
         return None
     return Lesson(
         model.prior.state_dict(), [], _GOING_ON, threshold=(model.config.task_settings or {}).get("threshold")
     )
+
+
+def without_fine_tuning(model: KnowledgeBertPreTrainedModel) -> Blend:
+    """A new head is silenced, so that the model gives the prior's answer."""
+    return Blend(encoder=1.0, head=0.0 if model.untrained_modules else 1.0, prior=1.0)
 
 
 def settings_with(lesson: Lesson, blend: Blend) -> dict[str, float]:

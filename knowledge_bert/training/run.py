@@ -21,7 +21,7 @@ from ..modeling_base import KnowledgeBertPreTrainedModel
 from ..tasks import Task
 from ..tasks.base import Features, Notes
 from ..teaching.teacher import Lesson, Teacher
-from .blending import NO_FINE_TUNING, Blender, settings_with, stored_lesson, weighted_buffers
+from .blending import Blender, settings_with, stored_lesson, weighted_buffers, without_fine_tuning
 from .card import card_of
 from .folder import clear_results
 from .inputs import begin, shared_pack
@@ -58,7 +58,7 @@ def run(arguments: RunArguments, folder: Path, saves_model: bool = True) -> Trai
     features, training_notes = _features(task, splits, arguments, lesson)
     # A checkpoint that is only scored keeps its head and its prior as they are.
     lesson = lesson or (stored_lesson(model) if features else None)
-    blend = lesson.blend if lesson and features else NO_FINE_TUNING
+    blend = lesson.blend if lesson and features else without_fine_tuning(model)
     if lesson:
         model.config.task_settings = {**task.settings, **settings_with(lesson, blend)}
         task = inputs.task(tokenizer, model.config)
