@@ -81,6 +81,7 @@ def test_links_lead_somewhere_and_flags_exist(page):
         "--file",
         "--samples",
         "--rounds",
+        "--setfit_python",
         "--JSONf",
         "--device",
         "--flags",
