@@ -21,4 +21,7 @@ if __name__ == "__main__":
         arguments = TrainingArguments(folder, num_iterations=20, seed=job["seed"], save_strategy="no", report_to="none")
         trainer = Trainer(SetFitModel.from_pretrained(job["model"]), arguments, train_dataset=train)
         trainer.train()
-        print(json.dumps({"eval_accuracy": trainer.evaluate(dev)["accuracy"]}))
+    # The trainer's own `evaluate` downloads its metric.
+    predicted = trainer.model.predict(list(dev["text"]))
+    right = sum(str(found) == wanted for found, wanted in zip(predicted, dev["label"], strict=True))
+    print(json.dumps({"eval_accuracy": right / len(dev)}))
