@@ -1,6 +1,7 @@
 """Every command of docs/papers.md runs as it is written, on a few rows and on tiny backbones of the same names."""
 
 import json
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import transformers
 from conftest import ROOT
 from pages import blocks, commands
-from tiny import ENTITIES, PAIR, TEXT, TRIPLES, save_backbone
+from tiny import ENTITIES, PAIR, TEXT, TRIPLES, save_backbone, write_rows
 
 SCRIPTS = [text for language, _, text in blocks(ROOT / "docs/papers.md") if language == "bash"]
 NLI = {"id2label": dict(enumerate(["contradiction", "entailment", "neutral"])), "num_hidden_layers": 4}
@@ -69,3 +70,22 @@ def test_the_commands_run(cli, tmp_path, monkeypatch, script):
         printed = cli(*command, *fewer).out
         assert {"ablate": "Verdict", "train": '_samples"', "clean": ""}[command[0]] in printed
     assert list(tmp_path.glob("runs/**/*_results.json"))
+
+
+def test_a_gain_is_a_mean_over_questions_with_an_interval_over_articles(tmp_path, monkeypatch, capsys):
+    question = {"question": TEXT, "answers": [{"text": "fever", "answer_start": 11}]}
+    sizes = [30, *[2] * 5]
+    squad = [{"paragraphs": [{"context": f"{PAIR} {at}", "qas": [question] * size}]} for at, size in enumerate(sizes)]
+    (tmp_path / "test.json").write_text(json.dumps({"data": squad}))
+    # The run is the better on the first article alone.
+    for name, answers in {"run": ["fever"] * 40, "control": ["high fever"] * 30 + ["fever"] * 10}.items():
+        (tmp_path / name).mkdir()
+        write_rows(tmp_path / name / "test_predictions.jsonl", [{"answer": each} for each in answers])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.setattr("sys.argv", ["paired_answers.py", "run", "control", "test.json"])
+    runpy.run_module("paired_answers", run_name="__main__")
+    found = json.loads(capsys.readouterr().out)
+    assert (found["articles"], found["exact_match"]["gain"], found["f1"]["gain"]) == (6, 75, 25)
+    # A third of all draws lack that article. An interval over questions would start above 50.
+    assert found["exact_match"]["low"] == 0 and 75 < found["exact_match"]["high"] < 100

@@ -1,5 +1,6 @@
 """Runs that are killed, and runs on two ranks."""
 
+import itertools
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ from tiny import as_flags
 
 from knowledge_bert.files.results import load_json
 from knowledge_bert.training.resuming import resume_point
+from knowledge_bert.training.task_trainer import TaskTrainer
 
 pytestmark = pytest.mark.slow
 
@@ -83,6 +85,28 @@ def test_a_preempted_run_fails_and_resumes_to_an_unbroken_ones_weights(cli, drug
     )
     assert "checkpoint-4" in cli("train", **flags).err
     assert_same_weights(tmp_path / "out", tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize(
+    "given, wanted",
+    [
+        ({}, [3, 6, 8]),
+        ({"save_steps": 5}, [5, 8]),
+        ({"load_best_model_at_end": True, "eval_strategy": "steps", "eval_steps": 100}, [8]),
+    ],
+)
+def test_a_slow_run_saves_by_the_clock_unless_told_when(cli, drugs, tmp_path, monkeypatch, given, wanted):
+    saved, save = [], TaskTrainer._save_checkpoint
+
+    def noted(trainer, *arguments):
+        saved.append(trainer.state.global_step)
+        save(trainer, *arguments)
+
+    monkeypatch.setattr(TaskTrainer, "_save_checkpoint", noted)
+    monkeypatch.setattr("knowledge_bert.training.resuming.monotonic", itertools.count(step=4 * 60).__next__)
+    cli("train", **drugs["text-classification"], **given, max_steps=8, output_dir=tmp_path)
+    assert saved == wanted
+    assert bool(list(tmp_path.glob("checkpoint-*"))) == ("save_steps" in given)
 
 
 @pytest.mark.parametrize("file", ["model.safetensors", "optimizer.pt", "trainer_state.json", "rng_state.pth"])

@@ -1,13 +1,15 @@
-"""Where an interrupted run picks up."""
+"""The checkpoints from which an interrupted run picks up."""
 
 import logging
 import re
 import zipfile
 from pathlib import Path
+from time import monotonic
+from typing import Any
 
 from accelerate.utils import gather_object
 from safetensors import SafetensorError, safe_open
-from transformers import TrainingArguments
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from ..files.results import RUN_REPORT, UNFINISHED, load_json
 from ..files.text import check_exists
@@ -16,6 +18,19 @@ from .settings import Settings, differences
 logger = logging.getLogger(__name__)
 
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
+_SECONDS_BETWEEN_SAVES = 600
+
+
+class SaveByTheClock(TrainerCallback):
+    """On a CPU, the 500 steps between the Trainer's own checkpoints can take hours."""
+
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        self._last_saved = monotonic()
+
+    on_save = on_train_begin
+
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        control.should_save |= monotonic() - self._last_saved >= _SECONDS_BETWEEN_SAVES
 
 
 def checkpoints(folder: Path) -> list[Path]:

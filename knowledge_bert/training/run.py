@@ -33,7 +33,7 @@ from .models import make_model, with_adapters
 from .planning import labels_of_head, plan_run
 from .preemption import stopping_at_sigterm
 from .result import Trained, TrainingRun
-from .resuming import checkpoints, resume_point
+from .resuming import SaveByTheClock, checkpoints, resume_point
 from .scoring import SCORED_SPLITS, ScoreEachEpoch, one_class_splits, score_splits
 from .settings import settings_of
 from .task_trainer import TaskTrainer
@@ -169,6 +169,9 @@ def _train(trainer: TaskTrainer, arguments: RunArguments, splits: Splits, folder
     training = arguments.training
     if arguments.data.select_epoch:
         trainer.add_callback(ScoreEachEpoch(trainer, splits, folder))
+    # Ranks would not agree on the moment, and the choice of the best checkpoint must not depend on it.
+    if not arguments.gives("save_") and training.world_size == 1 and not training.load_best_model_at_end:
+        trainer.add_callback(SaveByTheClock())
     if resumed := resume_point(folder, training, warns=True):
         logger.info("Resuming from %s.", resumed)
     with stopping_at_sigterm(trainer) if training.enable_jit_checkpoint else nullcontext():
