@@ -43,10 +43,10 @@ def _table(results: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
 
 
 def _method(results: dict[str, Any]) -> str:
-    return (
-        f"Means of {len(results['replicates'])} runs on {results['examples']:,} {results['split']} examples, with the "
-        f"graph {results['graph']['source']}. The intervals cover the noise of training and of the test examples."
-    )
+    scored = f"on {results['examples']:,} {results['split']} examples, with the graph {results['graph']['source']}"
+    if (runs := len(results["replicates"])) == 1:
+        return f"One run {scored}. It gives no intervals."
+    return f"Means of {runs} runs {scored}. The intervals cover the noise of training and of the test examples."
 
 
 @dataclass(frozen=True, repr=False)
