@@ -58,14 +58,15 @@ def test_ablate_finds_the_effect_resumes_and_keeps_text_inert(cli, drugs, tmp_pa
     flags = {**drugs["text-classification"], "output_dir": tmp_path / "out", "graph_source": HOSTILE}
     rows = [{**row, "text": f"{row['text']} {HOSTILE}"} for row in load_lines(Path(flags["validation_file"]))]
     flags["validation_file"] = write_rows(tmp_path / "dev.jsonl", rows)
-    single = cli("ablate", **flags, seeds=[0])
-    assert "One run on" in single.out and "The intervals cover" not in single.out
-    assert single.err.count("Run ") == cli("ablate", **flags, seeds=[0, 1]).err.count("Run ") == 4
+    table = tmp_path / "out/ablation.md"
+    assert cli("ablate", **flags, seeds=[0]).err.count("Run ") == 4
+    assert "One run on" in table.read_text() and "The intervals cover" not in table.read_text()
+    assert cli("ablate", **flags, seeds=[0, 1]).err.count("Run ") == 4
     (next((tmp_path / "out/runs").glob("none-seed1-*[!k]")) / "run_report.json").rename(tmp_path / "lost.json")
     for path in next((tmp_path / "out/runs").glob("none-seed1-*[!k]")).iterdir():
         path.unlink()
     grown = cli("ablate", **flags)
-    assert grown.err.count("Run ") == 5 and "Verdict: helps" in grown.out and "Means of 3 runs" in grown.out
+    assert grown.err.count("Run ") == 5 and "Verdict: helps" in grown.out and "Means of 3 runs" in table.read_text()
     cli("ablate", **flags, weight_decay=0.5, fails="--weight_decay was 0.01 and is now 0.5")
     write_rows(tmp_path / "dev.jsonl", rows[1:])
     cli("ablate", **flags, fails="--validation_file was content")
