@@ -13,15 +13,20 @@ from knowledge_bert.cli.parsers import make_parser
 from knowledge_bert.files.results import load_json, load_lines
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format-1"
-ARCHIVE = zipfile.Path(FIXTURES / "released.zip")
-EXPECTED = load_json(ARCHIVE / "expected.json")
+ARCHIVES = {version: FIXTURES.with_name(f"format-{version}") / "released.zip" for version in (1, 2)}
+EXPECTED = {version: load_json(zipfile.Path(path) / "expected.json") for version, path in ARCHIVES.items()}
+
+
+def stored(kind):
+    return [(version, name) for version, expected in EXPECTED.items() for name in expected[kind]]
 
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    shutil.unpack_archive(FIXTURES / "released.zip", folder)
-    return folder
+    folders = {version: tmp_path_factory.mktemp("released") for version in ARCHIVES}
+    for version, folder in folders.items():
+        shutil.unpack_archive(ARCHIVES[version], folder)
+    return folders
 
 
 def assert_holds(found, expected):
@@ -36,21 +41,23 @@ def assert_holds(found, expected):
         assert found == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("name", EXPECTED["checkpoints"])
-def test_a_checkpoint_predicts_explains_and_scores_as_it_did(cli, released, name):
-    expected, checkpoint = EXPECTED["checkpoints"][name], released / "checkpoints" / name
+@pytest.mark.parametrize("version, name", stored("checkpoints"))
+def test_a_checkpoint_predicts_explains_and_scores_as_it_did(cli, released, version, name):
+    released = released[version]
+    expected, checkpoint = EXPECTED[version]["checkpoints"][name], released / "checkpoints" / name
     assert_holds(cli("predict", checkpoint, released / expected["data"], "--explain").rows, expected["predict"])
     assert_holds(cli("evaluate", checkpoint, released / expected["data"]).rows, expected["evaluate"])
 
 
-@pytest.mark.parametrize("name", EXPECTED["packs"])
-def test_a_pack_opens_whole_and_trains(cli, released, tmp_path, name):
-    expected, pack = EXPECTED["packs"][name], KnowledgePack.from_pretrained(released / "packs" / name)
+@pytest.mark.parametrize("version, name", stored("packs"))
+def test_a_pack_opens_whole_and_trains(cli, released, tmp_path, version, name):
+    file, released = released[1] / "data/text-classification.jsonl", released[version]
+    expected, pack = EXPECTED[version]["packs"][name], KnowledgePack.from_pretrained(released / "packs" / name)
     assert [list(each) for each in pack.link(expected["text"])] == expected["mentions"]
     assert pack.vectors.tolist() == expected["vectors"]
     assert pack.graph.entities.to_pylist() == expected["entities"]
     assert pack.graph.triples.to_pylist() == expected["triples"]
-    flags = {"task": "text-classification", "train_file": released / "data/text-classification.jsonl", "max_steps": 1}
+    flags = {"task": "text-classification", "train_file": file, "max_steps": 1}
     cli(
         "train",
         **flags,
@@ -62,18 +69,18 @@ def test_a_pack_opens_whole_and_trains(cli, released, tmp_path, name):
 
 
 def test_a_checkpoints_own_pipeline_takes_the_installed_tokenizer(released):
-    name = "question-answering-residual"
-    folder, (expected, _) = released / "checkpoints" / name, EXPECTED["checkpoints"][name]["predict"]
+    name, released = "question-answering-residual", released[1]
+    folder, (expected, _) = released / "checkpoints" / name, EXPECTED[1]["checkpoints"][name]["predict"]
     tokenizer = KnowledgeBertTokenizer.from_pretrained(folder)
     pipe = transformers.pipeline("question-answering", model=str(folder), tokenizer=tokenizer, trust_remote_code=True)
     row = load_lines(released / "data/question-answering.jsonl")[0]
     assert pipe(question=row["question"], context=row["context"])["score"] == pytest.approx(expected["score"], abs=1e-4)
 
 
-@pytest.mark.parametrize("command", EXPECTED["flags"])
+@pytest.mark.parametrize("command", EXPECTED[1]["flags"])
 def test_every_flag_is_still_there(command):
     parser = make_parser()._subparsers._group_actions[0].choices[command]
-    assert set(EXPECTED["flags"][command]) <= set(parser._option_string_actions)
+    assert set(EXPECTED[1]["flags"][command]) <= set(parser._option_string_actions)
 
 
 def test_format_1_links_by_its_own_rules_until_it_is_indexed_again(tmp_path):
