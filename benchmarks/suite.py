@@ -129,7 +129,7 @@ def score(row: Row, arm: str, seed: int, options: argparse.Namespace) -> float:
         return json.loads(done.stdout.splitlines()[-1])["eval_accuracy"]
     flags = {**setup.flags, **ARMS[arm], "seed": seed, "bf16": options.bf16, "use_cpu": options.bf16}
     if row.labels:
-        flags |= {"train_dataset": train, "max_train_samples": row.labels}
+        flags |= {"train_dataset": train, "max_train_samples": row.labels, "first_rows": True}
     is_declared = "label_entities" in flags or "labels_from_graph" in flags
     # The other training texts are the unlabelled ones, where the graph says what the labels are.
     if arm != "none" and flags["task"] == CLASSES and is_declared and row.labels < len(train):

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
         KnowledgeBertModel,
         KnowledgeBertTokenizer,
     )
-    from .knowledge.editing import edit_knowledge
     from .knowledge.graph import KnowledgeGraph
     from .knowledge.pack import KnowledgePack
     from .mentions import Mention
+    from .training.editing import edit_knowledge
     from .training.result import TrainingRun
     from .training.trainer import KnowledgeBertTrainer
 
@@ -63,7 +63,7 @@ _MODULES = {
     "KnowledgeGraph": "knowledge.graph",
     "KnowledgePack": "knowledge.pack",
     "Mention": "mentions",
-    "edit_knowledge": "knowledge.editing",
+    "edit_knowledge": "training.editing",
 }
 
 

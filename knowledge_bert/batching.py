@@ -1,7 +1,7 @@
 """Run a model over many short inputs, with little padding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,35 +16,49 @@ _TOKENS_A_BATCH = 1024
 _PADDING_A_BATCH = 100
 
 
-def plain_ids(tokenizer: Any, texts: Sequence[str], max_length: int) -> list[list[int]]:
-    """By the stock method, as a tokenizer of ours would lay knowledge in."""
+def plain_ids(tokenizer: Any, texts: Sequence[str], max_length: int | None) -> list[list[int]]:
+    """By the stock method, as a tokenizer of ours would lay knowledge in. Uncut texts get no special tokens."""
+    options: dict[str, Any] = {"add_special_tokens": False, "verbose": False}
+    if max_length:
+        options = {"truncation_strategy": TruncationStrategy.LONGEST_FIRST, "max_length": max_length}
     with lock_of(tokenizer):
-        return TokenizersBackend._encode_plus(
-            tokenizer, list(texts), truncation_strategy=TruncationStrategy.LONGEST_FIRST, max_length=max_length
-        )["input_ids"]
+        return TokenizersBackend._encode_plus(tokenizer, list(texts), **options)["input_ids"]
 
 
 @torch.no_grad()
-def pool_texts(
-    encoder: PreTrainedModel, tokenizer: Any, texts: Sequence[str], uses_pooler: bool = False, in_bf16: bool = False
+def pool_inputs(
+    encoder: PreTrainedModel,
+    tokenizer: Any,
+    inputs: Sequence[Mapping[str, Any]],
+    uses_pooler: bool = False,
+    on_batch: Callable[[int], Any] = int,
 ) -> torch.Tensor:
-    """The mean of each text's tokens, or the pooler's output. Texts of like length run together."""
-    vectors = torch.zeros(len(texts), encoder.config.hidden_size)
-    if not texts:
-        return vectors
-    ids = plain_ids(tokenizer, texts, max_positions(encoder.config))
-    lengths = np.array(list(map(len, ids)))
+    """The mean of each input's tokens, or the pooler's output. Inputs of like length run together."""
+    vectors = torch.zeros(len(inputs), encoder.config.hidden_size)
+    lengths = np.array([len(each["input_ids"]) for each in inputs])
     waiting = np.argsort(-lengths, kind="stable")
     while len(waiting):
         longest = lengths[waiting[0]]
         rows, waiting = np.split(waiting, [max(_TOKENS_A_BATCH // longest, 1)])
-        padded = [ids[row] + [tokenizer.pad_token_id] * (longest - lengths[row]) for row in rows]
-        mask = torch.tensor(np.arange(longest) < lengths[rows, None], device=encoder.device).long()
-        with torch.autocast(encoder.device.type, torch.bfloat16, enabled=in_bf16):
-            output = encoder(input_ids=torch.tensor(padded, device=encoder.device), attention_mask=mask)
-        pooled = output.pooler_output if uses_pooler else mean_of_tokens(output.last_hidden_state.float(), mask)
+        batch = {"attention_mask": torch.tensor(np.arange(longest) < lengths[rows, None], device=encoder.device).long()}
+        for name in inputs[0].keys() - {"attention_mask"}:
+            filler = [tokenizer.pad_token_id if name == "input_ids" else 0]
+            padded = [inputs[row][name] + filler * (longest - lengths[row]) for row in rows]
+            batch[name] = torch.tensor(padded, device=encoder.device)
+        output = encoder(**batch)
+        pooled = (
+            output.pooler_output
+            if uses_pooler
+            else mean_of_tokens(output.last_hidden_state.float(), batch["attention_mask"])
+        )
         vectors[rows] = pooled.float().cpu()
+        on_batch(len(rows))
     return vectors
+
+
+def pool_texts(encoder: PreTrainedModel, tokenizer: Any, texts: Sequence[str]) -> torch.Tensor:
+    ids = plain_ids(tokenizer, texts, max_positions(encoder.config)) if texts else []
+    return pool_inputs(encoder, tokenizer, [{"input_ids": each} for each in ids])
 
 
 def _batches(lengths: Sequence[int], size: int, most_padding: float) -> list[list[int]]:

@@ -34,11 +34,7 @@ class Lexicon:
         return cls(*map_arrays(path), path=os.path.abspath(path))
 
     def save(self, path: str | os.PathLike) -> None:
-        # Windows refuses to replace a file that is mapped, and this one holds the same already.
-        if not (
-            self._file_identity and self._file_identity == self._identify_file() and self.path == os.path.abspath(path)
-        ):
-            write_arrays(path, self.arrays, self.description)
+        write_arrays(path, self.arrays, self.description)
 
     def _identify_file(self) -> tuple[int, int] | None:
         if self.path is None or not os.path.exists(self.path):
@@ -68,6 +64,11 @@ class Lexicon:
         """The format, which says by what rules the aliases were hashed."""
         return self.description["format_version"]
 
+    @property
+    def successors(self) -> dict[str, str]:
+        """For each id that the graph has retired, the id in its place."""
+        return self.description.get("successors", {})
+
     def _string(self, column: str, row: int) -> str:
         offsets = self._views[f"{column}_offsets"]
         return str(self._views[f"{column}_bytes"][offsets[row - 1] : offsets[row]], "utf-8")
@@ -93,8 +94,8 @@ class Lexicon:
         return [(self.description["relations"][index], tail) for index, tail in zip(relations, tails, strict=True)]
 
     def row(self, entity_id: str) -> int:
-        """The number of the entity with this id, or 0 if there is none."""
-        order = self._views["id_order"]
+        """The number of the entity with this id, or of its successor, or 0 if there is none."""
+        order, entity_id = self._views["id_order"], self.successors.get(entity_id, entity_id)
         index = bisect_left(order, entity_id, key=self.entity_id)
         return order[index] if index < len(order) and self.entity_id(order[index]) == entity_id else 0
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -30,12 +29,11 @@ def unloaded_keys(report: dict[str, Any]) -> list[str]:
     return [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
 
 
-def warn_of_random_weights(model: PreTrainedModel, report: dict[str, Any], name: str | os.PathLike) -> None:
+def refuse_random_weights(model: PreTrainedModel, report: dict[str, Any], name: str | os.PathLike) -> None:
     """A head or a pooler may be new. The rest of the encoder must come from the checkpoint."""
     prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
     if lost := sorted(key for key in unloaded_keys(report) if key.startswith(prefix) and "pooler." not in key):
-        warnings.warn(
-            f"{name} has no weights that fit {len(lost)} of its encoder's parameters, such as {lost[0]}, so they "
-            "start at random. Download it again.",
-            stacklevel=3,
+        raise ValueError(
+            f"{name} has no weights that fit {len(lost)} of its encoder's parameters, such as {lost[0]}. Download it "
+            "again, or choose another backbone."
         )

@@ -13,7 +13,7 @@ from .configuration import KnowledgeBertConfig
 from .families import family_of
 from .fusion import FUSIONS, SilentProjection, check_choice
 from .licensing import GuardedPush
-from .loading import unloaded_keys, warn_of_random_weights, without_load_report
+from .loading import refuse_random_weights, unloaded_keys, without_load_report
 from .prior import Prior
 from .stored_pack import HUB_OPTIONS, public_name, resolve_pack
 
@@ -107,7 +107,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
                 output_loading_info=True,
                 **{"dtype": torch.float32, **kwargs},
             )
-        warn_of_random_weights(stock, report, backbone)
+        refuse_random_weights(stock, report, backbone)
         missing = report["missing_keys"]
         # A head that was never trained has nothing to keep, and the mean of the tokens learns faster from few rows.
         own.setdefault("pooling", "mean" if any(key.startswith("classifier.") for key in missing) else "backbone")

@@ -14,16 +14,18 @@ _TEMPERATURE = 0.06  # of the cosine: how much more a label's nearest descriptio
 _EVIDENCE = 10
 
 
-def description_shares(text: Tensor, centre: Tensor, keys: Tensor, key_weights: Tensor) -> tuple[Tensor, Tensor]:
+def description_shares(
+    text: Tensor, centre: Tensor, keys: Tensor, key_weights: Tensor, temperature: float
+) -> tuple[Tensor, Tensor]:
     """For unit vectors of texts: the cosine with each description, and what that adds to the description's label."""
     cosines = functional.normalize(text - centre, dim=-1) @ keys.to(text.dtype).T
-    return cosines, ((cosines.float() - 1) / _TEMPERATURE).exp() * key_weights
+    return cosines, ((cosines.float() - 1) / temperature).exp() * key_weights
 
 
-def nearness(shares: Tensor, key_labels: Tensor, labels: int) -> Tensor:
+def nearness(shares: Tensor, key_labels: Tensor, labels: int, temperature: float) -> Tensor:
     """A soft maximum of each label's cosines. For a label with one description, it is the cosine."""
     totals = shares.new_zeros(shares.shape[0], labels).scatter_add(1, key_labels.expand_as(shares), shares)
-    return 1 + _TEMPERATURE * totals.clamp(min=1e-30).log()
+    return 1 + temperature * totals.clamp(min=1e-30).log()
 
 
 def _first_of_each(ids: Tensor, attended: Tensor) -> Tensor:
@@ -47,14 +49,6 @@ class Prior(nn.Module):
     def record_of(cls, buffers: Mapping[str, Tensor], labels: int) -> dict[str, Any]:
         shapes = {name: [str(each.dtype).removeprefix("torch."), list(each.shape)] for name, each in buffers.items()}
         return {"head": cls.__name__, "labels": labels, "buffers": shapes}
-
-    def says(self, row: Tensor) -> set[int]:
-        """The labels that a value of `entity_rows` speaks for."""
-        return {int(row)} - {0}
-
-    def relabelled(self, labels: Mapping[int, set[int]]) -> dict[str, Tensor]:
-        """The buffers, with the descriptions of some entities given to other `labels`, or to none."""
-        return self.state_dict()
 
 
 class ClassPrior(Prior):
@@ -89,8 +83,8 @@ class ClassPrior(Prior):
     ) -> Tensor:
         """`entities` are rows of the entity table at each position, and `vectors` are theirs."""
         text = functional.normalize(pooled.float(), dim=-1)
-        shares = description_shares(text, self.centre, self.keys, self.key_weights)[1]
-        logits = self.nearness_weight * nearness(shares, self.key_labels, len(self.bias))
+        shares = description_shares(text, self.centre, self.keys, self.key_weights, _TEMPERATURE)[1]
+        logits = self.nearness_weight * nearness(shares, self.key_labels, len(self.bias), _TEMPERATURE)
         logits = logits + text @ self.text_weights.float().T + self.bias
         if input_ids is not None:
             strength = functional.normalize(_first_of_each(input_ids, attended) * self.word_rarity[input_ids], dim=-1)
@@ -102,22 +96,10 @@ class ClassPrior(Prior):
             logits = logits + summed @ self.vector_weights.float().T
         return self.weight * (logits - self.best_weight * logits.amax(-1, keepdim=True) + self.offset)
 
-    def says(self, row: Tensor) -> set[int]:
-        return set(self.entity_labels[row][self.entity_weights[row] > 0].tolist())
-
-    def relabelled(self, labels: Mapping[int, set[int]]) -> dict[str, Tensor]:
-        key_labels, key_weights = self.key_labels.clone(), self.key_weights.clone()
-        for entity, now in labels.items():
-            if now:
-                key_labels[self.key_entities == entity] = min(now)
-            else:
-                key_weights[self.key_entities == entity] = 0
-        return {**self.state_dict(), "key_labels": key_labels, "key_weights": key_weights}
-
     def evidence(self, pooled: Tensor, logits: Tensor) -> Tensor:
         """`[batch, 10, 3]`: entity, label and cosine of the descriptions that said most for likely labels."""
         text = functional.normalize(pooled.float(), dim=-1)
-        cosines, shares = description_shares(text, self.centre, self.keys, self.key_weights)
+        cosines, shares = description_shares(text, self.centre, self.keys, self.key_weights, _TEMPERATURE)
         labels = self.key_labels.expand_as(shares)
         totals = torch.zeros_like(logits, dtype=shares.dtype).scatter_add(1, labels, shares).clamp(min=1e-30)
         best = (shares * (logits.float().softmax(-1) / totals).gather(1, labels)).topk(min(_EVIDENCE, len(self.keys)))[

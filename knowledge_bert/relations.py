@@ -172,10 +172,12 @@ class PairReader:
             offsets = np.array([each.offsets for each in self._layout.segments([text], [[]], 0)[0].tokens])
             count = self._max_length
             while len(encoding) > self._max_length:
+                if count < 1 and len(encoding) <= self._tokenizer.model_max_length:
+                    break  # the spans are never cut
                 if count < 1:
                     raise ValueError(
-                        f"The head and the tail alone take more than {self._max_length} tokens. Check their offsets, "
-                        "or raise max_seq_length."
+                        f"The head and the tail alone take more than the model's {self._tokenizer.model_max_length} "
+                        "tokens. Check their offsets."
                     )
                 encoding, places = self._encoded(text, _nearest_parts(offsets, spans, count), spans, links)
                 count = min(count - 1, count * self._max_length // len(encoding))

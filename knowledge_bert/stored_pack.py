@@ -12,6 +12,7 @@ from transformers.utils import cached_file
 
 from .families import embedding_size, family_of
 from .lexicon import Lexicon
+from .saving import finish_saving
 from .storage import check_format_version, map_arrays
 
 PACK_FILE = "knowledge_pack.json"
@@ -27,6 +28,7 @@ class StoredPack(NamedTuple):
 def pack_file(name: str | os.PathLike, file: str, **hub_options: Any) -> str:
     if Path(name).is_file() or (str(name).startswith((".", os.sep)) and not Path(name).exists()):
         raise FileNotFoundError(f"{name} is not a pack's folder. `knowledge-bert build` makes one from graph files.")
+    finish_saving(Path(name))
     try:
         return str(cached_file(name, file, **hub_options))
     except (OSError, ValueError) as error:
@@ -37,10 +39,15 @@ def pack_file(name: str | os.PathLike, file: str, **hub_options: Any) -> str:
 
 
 def is_stored_pack(name: str | os.PathLike) -> bool:
-    try:
-        return bool(pack_file(name, PACK_FILE))
-    except FileNotFoundError:
-        return False
+    """Where a model lies beside a pack, the model counts."""
+
+    def holds(file: str) -> bool:
+        try:
+            return Path(pack_file(name, file)).is_file()
+        except FileNotFoundError:
+            return False
+
+    return holds(PACK_FILE) and not holds("config.json")
 
 
 def open_pack(name: str | os.PathLike, **hub_options: Any) -> StoredPack:

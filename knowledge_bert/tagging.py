@@ -16,15 +16,21 @@ from .lexicon import Link
 SENTENCE_BREAK = regex.compile(r"(?<=[\p{Ll}\p{N})%]{2}[.?!]|\p{Lu}{2}[.?!])\s+(?=\p{Lu})|[。！？]\s*")
 # Words are the same for every backbone: runs of letters and digits, and single other characters.
 _WORD = regex.compile(r"[\p{L}\p{N}\p{M}--\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]+|\S", regex.V1)
+_BETWEEN_ITEMS = regex.compile(r"\s*[\t\n\r\v\f\x85\u2028\u2029]\s*")
 _IGNORED = -100
 _LONGEST_WORD = 100
 
 
 class TaggerInput(NamedTuple):
-    """A text's words, and its windows: the model's inputs, with (position, word) for each word's first token."""
+    """A text's words, and its windows: the model's inputs, with (position, word) for each word's first token.
+
+    `list_items` are the words that begin a link on another line or in another cell than the link just before it. The
+    model cannot see that break.
+    """
 
     words: list[tuple[int, int]]
     windows: list[tuple[dict[str, list[int]], list[tuple[int, int]]]]
+    list_items: set[int]
 
     def words_in(self, start: int, end: int) -> range:
         """Those that overlap a span."""
@@ -85,6 +91,13 @@ def tagger_inputs(
             for sentence in pairwise(sorted({0, *breaks, len(token_ends)}))
             for span in segment.windows(room, stride, within=sentence)
         )
+        items = {
+            bisect_left(word_ends, start + 1)
+            for (_, end, _), (start, _, _) in pairwise(segment.links)
+            if _BETWEEN_ITEMS.fullmatch(text, end, start)
+        }
         yield TaggerInput(
-            words, [(tokenizer.model_inputs(each), list(_word_starts(each, words, word_ends))) for each in encodings]
+            words,
+            [(tokenizer.model_inputs(each), list(_word_starts(each, words, word_ends))) for each in encodings],
+            items,
         )

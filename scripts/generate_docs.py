@@ -17,7 +17,7 @@ from knowledge_bert.cli.parsers import make_parser
 DOCS = Path(__file__).parent.parent / "docs"
 _GENERATED = "<!-- Written by scripts/generate_docs.py. -->\n\n"
 # These have docstrings for the package's own modules, and are no part of its interface.
-_INTERNAL = {"has_type", "links_in", "model_inputs", "select", "without_short_or_special_names"}
+_INTERNAL = {"has_type", "links_in", "model_inputs", "select", "with_hierarchy", "without_short_or_special_names"}
 _FLAGS = {
     field.name: field
     for group in (*TRAINING_GROUPS, BuildArguments, GridArguments, InferenceArguments)

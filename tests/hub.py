@@ -28,7 +28,10 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def find(self):
-        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/?([^/]*)/?[^/]*/?(.*)", unquote(urlsplit(self.path).path))
+        match = re.fullmatch(
+            r"(?:/api/models|/api/spaces|/spaces)?/([^/]+/[^/]+)/?([^/]*)/?[^/]*/?(.*)",
+            unquote(urlsplit(self.path).path),
+        )
         name, action, file = match.groups() if match else ("", "", "")
         return name, self.server.repos.get(name), action, file
 
@@ -41,8 +44,10 @@ class Handler(BaseHTTPRequestHandler):
             request = json.loads(body)
             name = f"{request['organization']}/{request['name']}"
             private = request.get("private") or request.get("visibility") == "private"
+            if request["organization"] != "me":
+                return self.reply({"error": "You don't have the rights to create a model under this namespace"}, 403)
             self.server.repos.setdefault(name, {"private": private, "files": {}, "sha": "0" * 40})
-            self.reply({"url": f"{self.server.url}/{name}"})
+            self.reply({"url": f"{self.server.url}/{'spaces/' * (request.get('type') == 'space')}{name}"})
         elif action == "branch":
             repo.setdefault("branches", {}).setdefault(self.path.rpartition("/")[2], dict(repo["files"]))
             self.reply({})

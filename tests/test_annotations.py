@@ -107,7 +107,7 @@ def test_tokens_with_comments_a_header_or_bare_tags(read, name, text, label):
     [
         ([["a"], ["a", "b"]], [["a"], ["a", "b"]]),
         ([[1, 0, 0], [0, 1, 1]], [["0"], ["1", "2"]]),
-        ([1.0, 2.0], ["1", "2"]),
+        ([1, 2], ["1", "2"]),
     ],
 )
 def test_what_pandas_writes_by_default(read, tmp_path, caplog, suffix, method, labels, expected):

@@ -173,12 +173,12 @@ def test_a_run_is_quiet_and_ends_with_a_summary(cli, drugs, tmp_path, caplog, mo
     )
 
 
-def test_a_backbone_without_some_of_its_weights_still_gets_a_warning(backbone, tmp_path):
+def test_a_backbone_without_some_of_its_weights_is_refused(backbone, tmp_path):
     model = transformers.AutoModel.from_pretrained(backbone())
     model.save_pretrained(
         tmp_path, state_dict={key: value for key, value in model.state_dict().items() if "layer.1." not in key}
     )
-    with pytest.warns(UserWarning, match="start at random"):
+    with pytest.raises(ValueError, match="has no weights that fit 16"):
         kb.KnowledgeBertForSequenceClassification.from_backbone(tmp_path, fusion="none")
 
 

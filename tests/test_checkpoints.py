@@ -34,7 +34,7 @@ def test_the_runtime_imports_only_itself(trained):
     files = [path for task in TASKS for path in trained(task).glob("*.py")]
     shipped = {path.stem for path in files}
     assert shipped == {path.stem for path in PACKAGE.glob("*.py")} - {"__init__", "auto", "api"}
-    allowed = TRANSFORMERS_REQUIRES | sys.stdlib_module_names | {f".{name}" for name in shipped} | {"faiss"}
+    allowed = TRANSFORMERS_REQUIRES | sys.stdlib_module_names | {f".{name}" for name in shipped} | {"faiss", "filelock"}
     assert {name for path in files for name in imports(path)} <= allowed
 
 
@@ -138,7 +138,7 @@ def test_weights_of_another_pack_of_the_same_size_are_refused(cli, drugs, traine
     shutil.copy(trained() / "model.safetensors", tmp_path)
     cli("evaluate", tmp_path, flags["validation_file"], fails="The weights belong to another pack")
     cut(tmp_path / "model.safetensors")
-    cli("push", tmp_path, "not a repository's name", fails="is cut short")
+    cli("push", tmp_path, "me/model", fails="is cut short")
 
 
 def test_a_checkpoint_without_its_head_or_a_damaged_backbone_gives_one_message(cli, drugs, trained, tmp_path):

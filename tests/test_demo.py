@@ -9,7 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlparse
 
+import gradio
+import httpx
 import pytest
+from fastapi import FastAPI
 from gradio_client import Client, handle_file
 from huggingface_hub import SpaceCard
 from selenium import webdriver
@@ -83,6 +86,32 @@ def test_the_http_api_predicts_texts_and_files(drugs, trained, tmp_path):
         assert file is None and ">a.jsonl has no column" in said and "&lt;b&gt;" in said
     finally:
         app.close()
+
+
+def test_the_server_keeps_nothing_beyond_a_visit_and_has_bounds(odd_pack, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "server"))
+    monkeypatch.setattr("knowledge_bert.showing.visits.MAX_UPLOAD_BYTES", 1000)
+    (tmp_path / "texts.txt").write_text("aspirin for Margaret")
+
+    def kept():
+        return [
+            path for path in (tmp_path / "server").rglob("*") if path.is_file() and b"Margaret" in path.read_bytes()
+        ]
+
+    app = kb.demo(odd_pack)
+    try:
+        address = app.launch(prevent_thread_lock=True, quiet=True)[1]
+        client = Client(address, verbose=False, download_files=tmp_path / "client")
+        client.predict(handle_file(tmp_path / "texts.txt"), api_name="/predict_file")
+        assert len(kept()) >= 2 and not client.config["run_history"] and app._queue.max_size
+        assert httpx.post(f"{address}gradio_api/upload", files={"files": bytes(1001)}).status_code == 413
+        client.close()
+        WebDriverWait(None, 60).until(lambda _: not kept())
+    finally:
+        app.close()
+    mounted = kb.demo(odd_pack)
+    gradio.mount_gradio_app(FastAPI(), mounted, "/demo")
+    assert (mounted.max_file_size, mounted.run_history) == (1000, False)
 
 
 def free_port():
@@ -163,6 +192,7 @@ def test_a_space_needs_its_own_folder_and_leave_to_show_a_licensed_graph(cli, dr
     cli("demo", tmp_path / "model", "--allow_restricted", output_dir=tmp_path / "space")
     again = "demo", tmp_path / "model", "--allow_restricted", "--overwrite_output_dir"
     cli(*again, output_dir=tmp_path / "space")
-    (tmp_path / "mine/model").mkdir(parents=True)
-    cli(*again, output_dir=tmp_path / "mine", fails="--output_dir of its own")
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/app.py").write_text("mine")
+    cli(*again, output_dir=tmp_path / "mine", fails="did not write as they are now: app.py")
     assert kb.find(tmp_path / "space/model", "calming")[0]["below"] == 60

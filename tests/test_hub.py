@@ -87,26 +87,26 @@ pack = KnowledgePack.build(KnowledgeGraph.from_records(triples=[("fever", "is_a"
 pack.push_to_hub("me/pack", private=True)
 tokenizer, model = (each.from_backbone(sys.argv[1], "me/pack") for each in (KnowledgeBertTokenizer, KnowledgeBertModel))
 pushes = [lambda each=each, name=name, private=private: each.push_to_hub(name, private=private)
-          for each in (pack, tokenizer, model) for name, private in (("me/new", None), ("me/public", True))]
-pushes += [lambda each=each: each.save_pretrained("x", push_to_hub=True, repo_id="me/new") for each in (tokenizer, model)]
+          for each in (pack, tokenizer, model) for name, private in (("me/new", False), ("me/public", None), ("me/public", True))]
+pushes += [lambda each=each: each.save_pretrained("x", push_to_hub=True, repo_id="me/new", private=False) for each in (tokenizer, model)]
 from knowledge_bert.pipeline import KnowledgeBertQuestionAnsweringPipeline as Pipeline
 reader = KnowledgeBertForQuestionAnswering.from_backbone(sys.argv[1], pack)
-pushes.append(lambda: Pipeline(reader, tokenizer).push_to_hub("me/new"))
+pushes.append(lambda: Pipeline(reader, tokenizer).push_to_hub("me/public"))
 for each in tokenizer, KnowledgeBertModel.from_backbone(sys.argv[1], knowledge_dim=8):
     each.save_pretrained("own-vectors")
-refused = main(["push", "own-vectors", "me/new"])
+refused = main(["push", "own-vectors", "me/new", "--public"])
 for push in pushes:
     try:
         push()
     except PermissionError:
         refused += 1
 model.save_pretrained("saved")
-refused += main(["push", "saved", "me/new"])
+refused += main(["push", "saved", "me/public"])
 for each in tokenizer, model:
     each.push_to_hub("me/allowed", allow_restricted=True)
 print(json.dumps([refused, KnowledgeBertTokenizer.from_pretrained("me/allowed").link("a fever")[0].name, len(KnowledgePack.from_pretrained("me/pack").graph)]))
 """
-    assert python(code, backbone(), env=hub.env) == [11, "fever", 2]
+    assert python(code, backbone(), env=hub.env) == [14, "fever", 2]
     assert "me/new" not in hub.repos and not hub.repos["me/public"]["files"] and hub.repos["me/pack"]["private"]
     assert {"model.safetensors", "lexicon.safetensors", "modeling.py"} <= hub.repos["me/allowed"]["files"].keys()
 
@@ -124,12 +124,11 @@ def test_a_push_replaces_an_earlier_model_goes_to_its_branch_and_stays_private(
         ["push", str(trained()), "me/public", "--private", "--allow_restricted"],
         ["train", *as_flags({**flags, "hub_private_repo": True, "output_dir": "refused"})],
         ["train", *as_flags({**flags, "hub_revision": "trial", "output_dir": "out"})],
-        ["push", str(trained()), "me/onnx"],
         ["push", "exported", "me/onnx"],
     ]
     results = python(COMMANDS, json.dumps(commands), env=hub.env)
     assert ["already exists and is public" in message for _, message in results[:2]] == [True, True]
-    assert results[2:] == [[0, ""]] * 3 and not (tmp_path / "refused/model.safetensors").exists()
+    assert results[2:] == [[0, ""]] * 2 and not (tmp_path / "refused/model.safetensors").exists()
     branch, exported = hub.repos["me/public"]["branches"]["trial"], hub.repos["me/onnx"]["files"]
     assert hub.repos["me/public"]["files"] == old and branch.keys() & old.keys() == {"LICENSE"}
     assert "model.safetensors" in branch and not {"model.safetensors", "eval_results.json"} & exported.keys()
@@ -163,6 +162,77 @@ print(refused)
     assert python(code, backbone(), env=hub.env) == 3
     filled = {name for name, repo in hub.repos.items() if "model.safetensors" in repo["files"]}
     assert filled == {"me/run", "me/private", "me/allowed"}
+
+
+def test_a_new_repository_is_private_unless_it_is_asked_to_be_public(hub, python, cli, drugs, trained, tmp_path):
+    cli("demo", trained(), output_dir=tmp_path / "space")
+    (tmp_path / "space/mine.txt").write_text("mine")
+    code = """
+import knowledge_bert as kb
+from knowledge_bert.cli import main
+flags, folder = json.loads(sys.argv[1]), sys.argv[2]
+for ending, public in ("", {}), ("-public", {"private": False}):
+    run = kb.train(**flags, output_dir=f"out{ending}", push_to_hub=True, hub_model_id=f"me/train{ending}", hub_private_repo=public.get("private"))
+    for name, each in {"run": run, "pack": run.pack, "model": run.model, "tokenizer": run.tokenizer}.items():
+        each.push_to_hub(f"me/{name}{ending}", **public)
+    run.model.save_pretrained(f"saved{ending}", push_to_hub=True, repo_id=f"me/saved{ending}", **public)
+    for name, path in {"folder": folder, "packs": f"{folder}/pack", "space": "space"}.items():
+        assert main(["push", path, f"me/{name}{ending}", *["--public"] * bool(public)]) == 0
+print(0)
+"""
+    python(code, json.dumps({**drugs["text-classification"], "max_steps": 1}), trained(), env=hub.env)
+    assert len(hub.repos) == 18 and all(
+        repo["files"] and repo["private"] != ("public" in name) for name, repo in hub.repos.items()
+    )
+    assert (
+        {"app.py", "model/config.json"}
+        <= hub.repos["me/space"]["files"].keys() - {"mine.txt"}
+        == hub.repos["me/space"]["files"].keys()
+    )
+
+
+def test_a_push_costs_no_model_and_no_file_of_the_users(hub, python, cli, drugs, trained, tmp_path):
+    hub.repos["me/other"] = {
+        "private": False,
+        "files": {"config.json": b"{}", "model.safetensors": b"x"},
+        "sha": "0" * 40,
+    }
+    hub.repos["me/notes"] = {"private": False, "files": {"README.md": b"My notes"}, "sha": "0" * 40}
+    (tmp_path / "new.spo").write_text("newdrug\tis_a\tcalming\n")
+    train = [
+        "train",
+        *as_flags({**drugs["text-classification"], "push_to_hub": True, "output_dir": "out"}),
+        "--hub_model_id",
+    ]
+    commands = {
+        "": [
+            ["push", str(trained() / "pack"), "me/model"],
+            ["push", str(trained()), "me/model"],
+            ["export", "me/model", "--output_dir=exported"],
+            ["edit", "me/model", "--add=new.spo", "--output_dir=edited"],
+            ["push", "edited", "me/model"],
+        ],
+        "such as me/model-onnx": [["push", "exported", "me/model"]],
+        "such as me/model-pack": [["push", str(trained() / "pack"), "me/model"]],
+        "did not write: config.json, model.safetensors": [["push", "edited", "me/other"]],
+        "did not write: README.md": [["push", "edited", "me/notes"]],
+        "your-name/your-model": [[*train, "me/my model"]],
+        "does not let you write to em/model": [[*train, "em/model"]],
+    }
+    results = python(COMMANDS, json.dumps([each for listed in commands.values() for each in listed]), env=hub.env)
+    for (status, message), expected in zip(
+        results, (key for key, listed in commands.items() for _ in listed), strict=True
+    ):
+        assert status == bool(expected) and expected in message
+    files = hub.repos["me/model"]["files"]
+    assert "model.safetensors" in files and not [name for name in files if name.endswith(("pack.json", "parquet"))]
+    assert ModelCard(files["README.md"].decode()).data.base_model is None and not (tmp_path / "out").exists()
+
+
+def test_pushing_a_linker_says_how_many_mentions_go_up(hub, python, trained):
+    code = COMMANDS.replace('.partition("knowledge-bert: error: ")[2]', "")
+    ((status, said),) = python(code, json.dumps([["push", str(trained("entity-linking")), "me/linker"]]), env=hub.env)
+    assert status == 0 and "keeps 64 labelled mentions" in said
 
 
 @pytest.mark.parametrize("offline", ["0", "1"])

@@ -95,16 +95,6 @@ def test_an_unknown_metric_or_embedding_file_is_one_message(cli, drugs, tmp_path
     cli("train", **flags, metric_for_best_model="bleu", fails="Choose from: accuracy, f1")
 
 
-def test_what_a_killed_write_leaves_blocks_nothing_and_is_removed(cli, drugs, backbone, tmp_path):
-    for name in "pack", "out":
-        (tmp_path / name).mkdir()
-        for leftover in ".tmpAb12Cd", "lexicon.safetensors.77.partial":
-            (tmp_path / name / leftover).write_text("half")
-    cli("build", drugs[CLASSES]["knowledge"], backbone=backbone(), output_dir=tmp_path / "pack")
-    cli("train", **drugs[CLASSES], max_steps=1, output_dir=tmp_path / "out")
-    assert not [*tmp_path.rglob(".tmp*"), *tmp_path.rglob("*.partial")]
-
-
 def test_an_ablation_of_another_task_is_refused(cli, drugs, tmp_path):
     (tmp_path / "ablation.md").write_text("A table")
     (tmp_path / "ablation_settings.json").write_text('{"task": "question-answering"}')

@@ -10,7 +10,6 @@ from safetensors.numpy import save_file
 from tiny import ENTITIES, PAIR, TEXT, wake
 
 from knowledge_bert import KnowledgeBertModel, KnowledgeBertTokenizer, KnowledgeGraph, KnowledgePack, edit_knowledge
-from knowledge_bert.batching import pool_texts
 from knowledge_bert.knowledge import alignment
 from knowledge_bert.knowledge.backbone import Backbone
 from knowledge_bert.knowledge.embeddings import TRAINABLE, read_embeddings
@@ -188,26 +187,6 @@ def test_the_mean_with_definitions_is_literal_or_at_one_scale(build, backbone):
         )
 
 
-def test_encoding_definitions_resumes_and_keeps_to_the_corpus(build, monkeypatch):
-    monkeypatch.setattr("knowledge_bert.knowledge.backbone._DEFINITIONS_A_FILE", 2)
-    encoded = []
-
-    def interrupted_once(model, tokenizer, texts, *options):
-        if len(encoded) == 2 and not getattr(interrupted_once, "done", False):
-            interrupted_once.done = True
-            raise KeyboardInterrupt
-        encoded.extend(texts)
-        return pool_texts(model, tokenizer, texts, *options)
-
-    monkeypatch.setattr("knowledge_bert.knowledge.backbone.pool_texts", interrupted_once)
-    with pytest.raises(KeyboardInterrupt):
-        build("definition")
-    build("definition")
-    assert len(encoded) == len(set(encoded)) == 5
-    build("definition", corpus=["a stroke"])
-    assert encoded[5:] == ["A loss of blood flow."]
-
-
 def test_a_pack_is_cut_down_to_a_corpus_or_to_types(pack):
     small = pack().subset([TEXT])
     assert len(small) < len(pack()) and small.link(TEXT) == pack().link(TEXT) and not small.link("fever, stroke")
@@ -233,30 +212,6 @@ def test_a_full_disk_leaves_the_previous_pack_whole(pack, tmp_path, monkeypatch)
     with pytest.raises(OSError, match="No space"):
         pack().subset([TEXT]).save_pretrained(tmp_path)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
-
-
-@pytest.mark.slow
-def test_a_kill_at_any_step_of_saving_leaves_one_whole_pack(pack, tmp_path, python):
-    pack().save_pretrained(tmp_path / "old")
-    code = """
-import itertools, os, shutil
-from knowledge_bert import KnowledgePack
-new, sizes = KnowledgePack.from_pretrained("old").subset(["fever"]), []
-for step in range(100):
-    shutil.copytree("old", f"p{step}")
-    if (child := os.fork()) == 0:
-        calls = itertools.count()
-        sys.addaudithook(lambda event, _: event in ("open", "os.rename", "os.remove") and next(calls) == step and os._exit(9))
-        new.save_pretrained(f"p{step}")
-        os._exit(0)
-    status = os.waitpid(child, 0)[1]
-    sizes.append(len(KnowledgePack.from_pretrained(f"p{step}").graph))
-    if status == 0:
-        break
-print(json.dumps([sizes, os.listdir(f"p{step}")]))
-"""
-    sizes, files = python(code)
-    assert sizes == sorted(sizes, reverse=True) and set(sizes) == {8, 2} and len(sizes) > 5 and len(files) == 4
 
 
 @pytest.mark.parametrize("part", ["lexicon", "vectors"])

@@ -135,7 +135,7 @@ def test_a_machine_needs_only_its_own_ranks_files(cli, drugs, tmp_path):
     assert [resume_point(tmp_path, each) for each in ranks] == [None, str(tmp_path / "checkpoint-2")]
 
 
-def test_a_full_disk_is_one_message_that_names_the_file(python, drugs, trained):
+def test_a_full_disk_is_one_message_that_names_the_folder(python, drugs, trained):
     code = """
 import contextlib, io, resource, signal
 from knowledge_bert.cli import main
@@ -151,9 +151,7 @@ print(json.dumps(messages))
     flags = {**drugs["text-classification"], "max_steps": 1, "prior": "none", "freeze_word_embeddings": False}
     limits = json.dumps([1000, weights // 2, weights + 1000])
     messages = python(code, limits, "train", *as_flags(flags), env={"PYTHONDONTWRITEBYTECODE": "1"})
-    for (status, message), file in zip(
-        messages, ("unfinished_run.json", "model.safetensors", "optimizer.pt"), strict=True
-    ):
+    for (status, message), file in zip(messages, (f"out{each}" for each in json.loads(limits)), strict=True):
         assert status == 1 and "Make room on the disk" in message and file in message.partition(" (")[0]
 
 

@@ -110,6 +110,22 @@ def test_micro_f1_leaves_the_negative_label_out(pairs):
         kb.train(**{**pairs, "negative_label": "other"})
 
 
+def test_the_defaults_balance_the_classes_and_leave_the_vectors_out(pairs):
+    flags = {**pairs, "fusion_learning_rate": None, "negative_label": None, "max_steps": 3}
+    run = kb.train(**flags)
+    settings = run.model.config.task_settings
+    assert (settings["negative_label"], settings["max_seq_length"], run.model.config.mention_dropout) == ("none", 64, 0)
+    assert not run.model.model.fusion.projection.weight.any()
+    assert kb.train(**{**flags, "fusion_learning_rate": 0.01}).model.model.fusion.projection.weight.any()
+    assert not kb.train(**{**flags, "negative_label": ""}).model.config.task_settings["negative_label"]
+    assert "truncated" in run.predict([{"text": "it " * 200, "head": [0, 299], "tail": [300, 302]}])[0]
+    skewed = {**flags, "train_dataset": pairs["train_dataset"][1::2] + pairs["train_dataset"][:4]}
+    default, balanced, plain = (
+        kb.train(**skewed, class_balance=each).model.head.classifier.bias for each in (None, 0.5, 0)
+    )
+    assert torch.equal(default, balanced) and not torch.equal(default, plain)
+
+
 def test_spans_may_be_objects_words_cells_or_columns(trained, tmp_path):
     (expected,) = kb.predict(trained(TASK), [ROW])
     pd.DataFrame([ROW]).to_csv(tmp_path / "a.csv", index=False)

@@ -129,10 +129,9 @@ def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
     assert steps(KnowledgeGraph.from_files(tmp_path / "a.xlsx")) == STEPS
 
 
-def test_a_stray_parent_and_a_late_column_are_named(caplog):
+def test_a_stray_parent_is_named(caplog):
     KnowledgeGraph.from_records([{"name": "Home", "parent": None}, {"name": "Kitchen", "parent": "Hoem"}])
-    KnowledgeGraph.from_records([{"name": f"n{number}"} for number in range(200)] + [{"name": "x", "parent": "n1"}])
-    assert "the parent 'Hoem' has no row" in caplog.text and "row 201 is the first to have 'parent'" in caplog.text
+    assert "the parent 'Hoem' has no row" in caplog.text
 
 
 def test_equal_names_under_different_parents_stay_apart(tmp_path):

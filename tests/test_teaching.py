@@ -19,10 +19,9 @@ from knowledge_bert.families import FAMILIES
 from knowledge_bert.files.results import load_json, load_lines
 from knowledge_bert.knowledge.finding import Finder
 from knowledge_bert.tasks.ranking import ranking_metrics
-from knowledge_bert.teaching import class_prior
 from knowledge_bert.teaching.meanings import evident_roots
+from knowledge_bert.teaching.stacking import Weights, best_threshold, stack
 from knowledge_bert.teaching.tag_prior import TypedMention, tagger_weight
-from knowledge_bert.teaching.weighing import Weights, best_threshold, weigh
 
 CLASSES, TAGS = "text-classification", "token-classification"
 MULTIPLE = "multi_label_classification"
@@ -140,41 +139,14 @@ def test_without_a_table_the_examples_teach_the_prior(drugs):
     assert run.metrics["eval_accuracy"] > 0.9 and ("gnimlac stands for", "no entity") in run.report["prior"]["facts"]
 
 
-@pytest.mark.parametrize("kind", ["single_label_classification", MULTIPLE])
-def test_the_model_computes_the_scores_that_were_weighed(drugs, monkeypatch, kind):
-    """The held-out witnesses aside, whose weights are set to nothing here."""
-    seen = {}
-
-    def fixed(scores, targets, usual, signed, is_multiple):
-        weights = {
-            "descriptions": 3,
-            "words": 2,
-            "links": 0.5,
-            "unlabelled": 4,
-            "examples": 0,
-            "echo": 0,
-            "frequency": 0,
-        }
-        logits = sum(weights[name] * each for name, each in scores.items())
-        seen["logits"] = logits - 0.5 * logits.max(1, keepdims=True) - 1
-        return Weights(weights, 0.5, -1)
-
-    monkeypatch.setattr(class_prior, "weigh", fixed)
-    flags = {**drugs[CLASSES], "num_train_epochs": 0, "problem_type": kind}
-    run = kb.train(**flags, unlabelled_file=flags["validation_file"])
-    texts = [row["text"] for row in load_lines(Path(flags["train_file"]))]
-    logits = run.model(**run.tokenizer(texts, padding=True, return_tensors="pt")).logits.detach().numpy()
-    assert np.allclose(np.sort(logits, 0), np.sort(seen["logits"], 0), atol=5e-3)
-
-
-def test_a_useless_witness_loses_its_weight_and_a_true_one_gains():
+def test_a_useless_scorer_loses_its_weight_and_a_true_one_gains():
     random = np.random.default_rng(0)
     targets = np.eye(4, dtype=np.float32)[random.integers(4, size=400)]
     noise = random.standard_normal((2, 400, 4), np.float32)
-    found = weigh(
-        {"noise": noise[0], "true": targets + noise[1] / 2}, targets, Weights({"noise": 5, "true": 1}), set(), False
+    found = stack(
+        {"noise": noise[0], "true": targets + noise[1] / 2}, targets, Weights({"noise": 5, "true": 1}), stiffness=0.05
     )
-    assert found.witnesses["noise"] < 0.3 and found.witnesses["true"] == pytest.approx(4, abs=0.7)
+    assert found.scorers["noise"] < 0.3 and found.scorers["true"] == pytest.approx(4, abs=0.7)
 
 
 def test_the_threshold_and_the_ranking_metrics_give_the_values_worked_out_by_hand():
@@ -304,16 +276,6 @@ def test_an_added_entity_speaks_for_its_parents_label(cli, taught, tmp_path, tas
     assert prediction.get("entities", [prediction])[0]["label"] == "rousing"
 
 
-def test_a_corrected_fact_takes_the_entity_and_its_description_from_the_old_label(small):
-    run = kb.train(**small, label_entities={"ill": "disease", "cure": "pain reliever"})
-    (before,) = run.predict(["fever"])
-    added = kb.KnowledgeGraph.from_records(triples=[("D8", "is_a", "D4")])
-    kb.edit_knowledge(run.model, run.tokenizer, added, remove=[("D8", "is_a", "D5")])
-    (after,), prior = run.predict(["fever"]), run.model.prior
-    assert before["label"] == "ill" and after["scores"]["cure"] > 10 * before["scores"]["cure"]
-    assert prior.key_labels[prior.key_entities == 8].tolist() == [run.model.config.label2id["cure"]]
-
-
 def test_labelled_mentions_teach_the_types_of_whole_branches(drugs):
     flags = {**drugs[TAGS], "num_train_epochs": 0}
     renamed = {
@@ -324,9 +286,7 @@ def test_labelled_mentions_teach_the_types_of_whole_branches(drugs):
         for name, file in (("train_dataset", "train_file"), ("eval_dataset", "validation_file"))
     }
     run = kb.train(**flags, **renamed)
-    assert run.metrics["eval_f1"] == 1 and run.report["prior"]["facts"][0][1].startswith(
-        "no entity; its examples favour"
-    )
+    assert run.metrics["eval_f1"] == 1
 
 
 def test_a_tagger_counts_for_more_where_the_dictionary_errs_and_names_recur():

@@ -60,6 +60,7 @@ def test_a_task_that_only_the_graph_can_solve_needs_the_real_graph(cli, drugs, t
 @pytest.mark.parametrize("task", TASKS)
 def test_every_fusion_trains_and_its_pipeline_agrees_with_predict(cli, drugs, tmp_path, task, fusion):
     flags = {**drugs[task], "fusion": fusion, "knowledge_on": "both", "max_steps": 2, "max_eval_samples": 4}
+    flags["first_rows"] = True
     cli("train", **flags, output_dir=tmp_path)
     rows = load_lines(tmp_path / "eval_predictions.jsonl")
     examples = load_dataset("json", data_files=flags["validation_file"], cache_dir=tmp_path / "cache")[

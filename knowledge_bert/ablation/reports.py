@@ -12,6 +12,8 @@ from ..tasks.metrics import lower_is_better
 from ..training.checks import ABLATION_TABLE
 from .curve import PAGES, draw_curve
 
+REPORTS = "ablation.json", ABLATION_TABLE, "ablation.html"
+
 
 def _interval(difference: dict[str, Any], digits: int) -> str:
     mean, low, high = (None if value is None else f"{value:+.{digits}f}" for value in difference.values())

@@ -8,21 +8,22 @@ from filelock import FileLock, Timeout
 
 from ..arguments.flags import GridArguments
 from ..arguments.run import RunArguments
-from ..data.splits import Splits
-from ..files.results import load_json, refuse_if_taken, remove, write_json
+from ..files.results import load_json, refuse_if_taken, write_json
 from ..fusion import FUSIONS
 from ..knowledge.building import make_pack
 from ..knowledge.pack import KnowledgePack
+from ..ownership import refuse_to_replace
+from ..saving import saving
 from ..stored_pack import PACK_FILE
 from ..training.checks import ABLATION_SETTINGS
-from ..training.folder import is_finished
+from ..training.folder import clear, is_finished
 from ..training.inputs import check_inputs, with_pack
 from ..training.planning import plan_run
 from ..training.run import run
 from ..training.settings import differences, settings_of
 from .analysis import Condition, analyse
 from .grid import PACK_FLAGS, Options, Run, arms_of, conditions_of, folder_name
-from .reports import Ablation, write_reports
+from .reports import REPORTS, Ablation, write_reports
 
 logger = logging.getLogger(__name__)
 
@@ -36,41 +37,42 @@ def _claim(folder: Path, arguments: RunArguments) -> None:
     )
     if not stored.exists():
         refuse_if_taken(folder, overwrite)
+        refuse_to_replace(folder, ["runs", "packs", *REPORTS])
     elif overwrite:
-        remove([folder / "runs", folder / "packs"])
+        refuse_to_replace(folder, [ABLATION_SETTINGS, *REPORTS])
+        for place in filter(Path.is_dir, [*folder.glob("runs/*"), *folder.glob("packs/*")]):
+            clear(place)
     elif changed := differences(load_json(stored), settings):
         raise FileExistsError(
             f"{folder} holds results from other settings ({changed}), which must not be mixed. Choose another "
             "--output_dir, or add --overwrite_output_dir to start again."
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    write_json(stored, settings)
+    with saving(folder) as staged:
+        write_json(staged / ABLATION_SETTINGS, settings)
     for name in "runs", "packs":
         (folder / name).mkdir(exist_ok=True)
 
 
-def _pack_for(options: Options, base: RunArguments, splits: Splits, folder: Path) -> Path:
+def _pack_for(options: Options, base: RunArguments, folder: Path) -> Path:
     """Each distinct pack is built once, whichever process comes first."""
     own = {name: value for name, value in options.items() if name in PACK_FLAGS or name == "model_name_or_path"}
     place = folder / "packs" / folder_name(["pack", *own.values()], own)
     with FileLock(f"{place}.lock"):
         if not (place / PACK_FILE).exists():
             arguments = base.but(**own)
-            make_pack(arguments.model.knowledge, arguments.backbone, arguments.pack, 0, splits.texts).save_pretrained(
-                place
-            )
+            make_pack(arguments.model.knowledge, arguments.backbone, arguments.pack, 0).save_pretrained(place)
     return place
 
 
-def _has_names_control(options: Options, base: RunArguments, splits: Splits, folder: Path) -> bool:
+def _has_names_control(options: Options, base: RunArguments, folder: Path) -> bool:
     """It is run where the graph is the prior, and the labels' names could be one."""
-    arguments, pack = base.but(**options), KnowledgePack.from_pretrained(_pack_for(options, base, splits, folder))
+    arguments, pack = base.but(**options), KnowledgePack.from_pretrained(_pack_for(options, base, folder))
     inputs = check_inputs(arguments)
     teacher = plan_run(arguments, inputs, pack).teacher if "names" in inputs.task.priors else None
     return teacher is not None and teacher.prior == "graph"
 
 
-def _execute(each: Run, base: RunArguments, splits: Splits, folder: Path, saves_model: bool) -> None:
+def _execute(each: Run, base: RunArguments, folder: Path, saves_model: bool) -> None:
     place = folder / "runs" / each.name
     arguments = base.but(
         **each.options, **each.replicate, output_dir=place, overwrite_output_dir=False, show_predictions=0
@@ -78,11 +80,11 @@ def _execute(each: Run, base: RunArguments, splits: Splits, folder: Path, saves_
     needs_pack = FUSIONS[each.options["fusion"]].uses_knowledge or "prior" in each.options
     if not needs_pack:
         arguments = arguments.but(prior="none", unlabelled_file=None, unlabelled_dataset=None)
-    pack = _pack_for(each.options, base, splits, folder) if needs_pack or base.teacher.declares_labels else None
+    pack = _pack_for(each.options, base, folder) if needs_pack or base.teacher.declares_labels else None
     run(with_pack(arguments, pack, vectors="shuffled" if each.shuffled else None), place, saves_model, keeps_pack=False)
 
 
-def _execute_all(runs: Iterable[Run], base: RunArguments, splits: Splits, folder: Path, saves_models: bool) -> None:
+def _execute_all(runs: Iterable[Run], base: RunArguments, folder: Path, saves_models: bool) -> None:
     planned = {each.name: each for each in runs}
     for timeout in 0, -1:  # first the runs that no other process has, then wait for the rest
         for number, (name, each) in enumerate(planned.items(), 1):
@@ -90,7 +92,7 @@ def _execute_all(runs: Iterable[Run], base: RunArguments, splits: Splits, folder
                 with FileLock(folder / "runs" / f"{name}.lock", timeout=timeout):
                     if not is_finished(folder / "runs" / name):
                         logger.info("Run %s of %s: %s", number, len(planned), name)
-                        _execute(each, base, splits, folder, saves_models)
+                        _execute(each, base, folder, saves_models)
             except Timeout:
                 continue
 
@@ -116,14 +118,14 @@ def run_ablation(grid: GridArguments, base: RunArguments, folder: Path) -> Ablat
     folds = [{"fold": i} for i in range(data.num_folds) if data.fold in (None, i)] if data.num_folds else [{}]
     seeds = grid.seeds or ((0,) if len(folds) > 1 else (0, 1, 2))
     replicates = [{"seed": seed, **fold} for seed in seeds for fold in folds]
-    arms = [arms_of(options, replicates, _has_names_control(options, base, splits, folder)) for options in conditions]
+    arms = [arms_of(options, replicates, _has_names_control(options, base, folder)) for options in conditions]
     in_order = (each for arm in arms for by_seed in zip(*arm.values(), strict=True) for each in by_seed)
-    _execute_all(in_order, base, splits, folder, grid.keep_models)
+    _execute_all(in_order, base, folder, grid.keep_models)
 
     compared = [
         Condition(
             options,
-            KnowledgePack.from_pretrained(_pack_for(options, base, splits, folder)),
+            KnowledgePack.from_pretrained(_pack_for(options, base, folder)),
             {name: [folder / "runs" / each.name for each in runs] for name, runs in arm.items()},
         )
         for options, arm in zip(conditions, arms, strict=True)
@@ -133,5 +135,6 @@ def run_ablation(grid: GridArguments, base: RunArguments, folder: Path) -> Ablat
         analyse(compared, by_fold * len(seeds), replicates, base, len(set(grid.train_sizes))),
         folder if base.output.output_dir else None,
     )
-    write_reports(ablation, folder)
+    with saving(folder) as staged:
+        write_reports(ablation, staged)
     return ablation

@@ -19,7 +19,7 @@ from ..knowledge.building import check_pack_inputs, make_pack
 from ..knowledge.finding import Finder
 from ..knowledge.graph import KnowledgeGraph, as_graph
 from ..knowledge.indexing import graph_of
-from ..knowledge.pack import PACK_PART, KnowledgePack
+from ..knowledge.pack import KnowledgePack
 
 
 @takes_flags(BuildArguments, PackArguments)
@@ -45,7 +45,7 @@ def build(
         )
     check_pack_inputs(sources, arguments)
     if own.output_dir:
-        refuse_if_taken(Path(own.output_dir), own.overwrite_output_dir, PACK_PART.fullmatch)
+        refuse_if_taken(Path(own.output_dir), own.overwrite_output_dir)
     load_config(own.backbone)
     with without_weight_bars():
         pack = make_pack(sources, own.backbone, arguments, own.seed)

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from ..arguments.keywords import Name
-from ..showing.app import make_app
+from ..knowledge.extras import require_extra
 
 
 def demo(checkpoint: Name) -> Any:
@@ -13,4 +13,7 @@ def demo(checkpoint: Name) -> Any:
     Args:
         checkpoint: A checkpoint or a pack, as a folder or a Hub id.
     """
+    require_extra("gradio", "demo", "The demo")
+    from ..showing.app import make_app
+
     return make_app(os.fspath(checkpoint))

@@ -69,7 +69,9 @@ class ModelArguments:
         (), "Keep the backbone's trained head, with its labels renamed: OLD=NEW, such as entailment=yes."
     )
     class_balance: float = flag(
-        0.0, "From 0 to 1: how far rare classes are weighed up in the loss. At 1, all classes count alike.", minimum=0
+        0.0,
+        "From 0 to 1: how far rare classes are weighed up in the loss (0.5 for relations). At 1, all count alike.",
+        minimum=0,
     )
     lora_rank: int = flag(0, "Train LoRA adapters of this rank in place of the backbone.")
 
@@ -106,13 +108,16 @@ class DataArguments:
         is_remembered=True,
     )
     negative_label: str | None = flag(
-        None, "Relations: the label that means no relation, which micro F1 leaves out.", is_remembered=True
+        None,
+        "Relations: the label that micro F1 leaves out. By default one called none or the like.",
+        is_remembered=True,
     )
-    max_train_samples: int | None = flag(None, "Use only the first training examples.", minimum=0)
-    max_eval_samples: int | None = flag(None, "Use only the first validation and test examples.", minimum=1)
+    max_train_samples: int | None = flag(None, "Use a sample of the training examples, drawn by the seed.", minimum=0)
+    max_eval_samples: int | None = flag(None, "Use a fixed sample of the validation and test examples.", minimum=1)
+    first_rows: bool = flag(False, "For those two, take the first rows of each file in place of a sample.")
     max_seq_length: int | None = flag(
         None,
-        "Tokens in an input, knowledge included (384 for question answering, else 256).",
+        "Tokens in an input, knowledge included (384 for question answering, 64 for relations, else 256).",
         is_remembered=True,
         minimum=1,
     )
@@ -199,12 +204,17 @@ class PackArguments:
     graph_columns: tuple[str, ...] = flag(
         (), "Tables: which column is which, as FIELD=COLUMN, such as name=Begriff parent=Oberbegriff levels=A,B,C."
     )
+    hierarchy: tuple[str, ...] = flag(
+        (), "The relations that lead to a parent, if they are not named like is_a; or none."
+    )
     list_separator: str | None = flag(None, "Tables: what parts the aliases, types or parents in a cell (| or else ;).")
     hownet_filter: bool = flag(False, "Leave out triples whose subject has one character or special characters.")
     corpus: tuple[str, ...] = flag(
         (), "Keep only the entities that these files mention: plain text or task data.", is_path=True
     )
-    exclude_file: str | None = flag(None, "Words and entity ids that are never linked, one a line.", is_path=True)
+    exclude_file: str | None = flag(
+        None, "Words that are never linked, and ids that are never linked or predicted.", is_path=True
+    )
     no_numbers: bool = flag(False, "Do not link aliases that are only numbers, not even long codes.")
     unique_acronyms: bool = flag(False, "Link an acronym only if it has one meaning in the graph.")
     no_derivations: bool = flag(False, "Do not link derived forms, such as 'hypertensive' for hypertension.")
@@ -284,7 +294,8 @@ class InferenceArguments:
     max_windows: int | None = flag(None, "The best-ranked windows to read for each question; 0 reads all.")
     max_answer_length: int | None = flag(None, "Tokens in an answer.")
     nested_mentions: bool | None = flag(None, "Entity linking: give mentions inside others too.")
-    max_eval_samples: int | None = flag(None, "Use only the first examples.", minimum=1)
+    max_eval_samples: int | None = flag(None, "Score a fixed sample of the examples, or predict the first.", minimum=1)
+    first_rows: bool = flag(False, "Score the first examples in place of a sample.")
     top_k: int | None = flag(
         None,
         "How many labels `scores` holds (all, or 10 of over 100 from the graph), or `candidates` (5); 0 for all.",

@@ -27,6 +27,7 @@ class PackKeywords(TypedDict, total=False):
     keep_suppressed: bool
     synonym_scopes: Words
     graph_columns: Words
+    hierarchy: Words
     list_separator: str | None
     hownet_filter: bool
     corpus: Paths | None
@@ -93,6 +94,7 @@ class RunKeywords(PackKeywords, total=False):
     negative_label: str | None
     max_train_samples: int | None
     max_eval_samples: int | None
+    first_rows: bool
     max_seq_length: int | None
     truncation_side: Literal["left", "right"]
     pad_to_max_length: bool
@@ -156,6 +158,7 @@ class InferenceKeywords(TypedDict, total=False):
     max_answer_length: int | None
     nested_mentions: bool | None
     max_eval_samples: int | None
+    first_rows: bool
     top_k: int | None
     batch_size: int
 

@@ -121,6 +121,9 @@ def export(checkpoint: str, output_dir: Path, overwrite_output_dir: bool, int8: 
 def demo(
     checkpoint: str, host: str, port: int, output_dir: Path | None, overwrite_output_dir: bool, allow_restricted: bool
 ) -> None:
+    from ..knowledge.extras import require_extra
+
+    require_extra("gradio", "demo", "The demo")
     from ..showing.app import serve
     from ..showing.space import write_space
 
@@ -128,11 +131,11 @@ def demo(
         serve(checkpoint, host, port)
     else:
         write_space(checkpoint, output_dir, overwrite_output_dir, allow_restricted)
-        logger.info("Wrote a Space. To publish it: hf upload YOUR_NAME/YOUR_SPACE %s --repo-type space", output_dir)
+        logger.info("Wrote a Space. To publish it: knowledge-bert push %s YOUR_NAME/YOUR_SPACE", output_dir)
 
 
-def push(folder: Path, repo_id: str, private: bool, allow_restricted: bool, revision: str | None) -> None:
+def push(folder: Path, repo_id: str, private: bool | None, allow_restricted: bool, revision: str | None) -> None:
     from ..hub.publishing import push_folder
     from ..knowledge.uploading import Destination
 
-    push_folder(folder, Destination(repo_id, private or None, None, allow_restricted, revision))
+    push_folder(folder, Destination(repo_id, private, None, allow_restricted, revision))

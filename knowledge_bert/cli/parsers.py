@@ -140,6 +140,10 @@ def make_parser(*more_groups: type) -> argparse.ArgumentParser:
         "--add", nargs="+", default=[], metavar="GRAPH_FILE", help="Entities, aliases and triples to add."
     )
     edit.add_argument("--remove", nargs="+", default=[], metavar="TRIPLES_FILE", help="Triples to remove.")
+    edit.add_argument(
+        "--remove_entities", nargs="+", default=[], metavar="ENTITY", help="Entities to remove, by id or name."
+    )
+    edit.add_argument("--remove_aliases", nargs="+", default=[], metavar="ALIAS", help="Aliases to remove.")
 
     export = command("export", "Export a checkpoint to ONNX.", writes=True)
     export.add_argument("--int8", action="store_true", help="Quantize the weights to 8 bits.")
@@ -152,11 +156,19 @@ def make_parser(*more_groups: type) -> argparse.ArgumentParser:
     demo.add_argument("--overwrite_output_dir", action="store_true", help="Replace what is in output_dir.")
     demo.add_argument("--allow_restricted", action="store_true", help="Put a licensed graph's content in the Space.")
 
-    push = command("push", "Upload a checkpoint or a pack to the Hub.")
-    push.add_argument("folder", type=Path, help="A checkpoint, an export or a pack.")
+    push = command("push", "Upload a checkpoint, a pack or a Space to the Hub.")
+    push.add_argument("folder", type=Path, help="A checkpoint, an export, a pack or a Space.")
     push.add_argument("repo_id", help="The repository, which is made if it does not exist.")
-    push.add_argument(
-        "--private", action="store_true", help="Refuse a public repository. Without this, a new one is public."
+    visibility = push.add_mutually_exclusive_group()
+    visibility.add_argument(
+        "--public",
+        dest="private",
+        action="store_false",
+        default=None,
+        help="Make a new repository public, and not private.",
+    )
+    visibility.add_argument(
+        "--private", action="store_true", default=None, help="Refuse a repository that is already public."
     )
     push.add_argument("--revision", "--hub_revision", help="A branch, which is made if it does not exist.")
     push.add_argument("--allow_restricted", action="store_true", help="Push a licensed graph's content in public.")

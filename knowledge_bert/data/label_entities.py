@@ -10,6 +10,7 @@ from .texts import label_name
 
 _LABELS = ("label", "labels", "class", "category", "tag", "type")
 _ENTITIES = ("entity", "entities", "entity_id", "id", "concept")
+NO_ENTITY = "-"
 
 
 class LabelEntity(NamedTuple):
@@ -42,7 +43,9 @@ def read_label_entities(source: str | Mapping[Any, Any], encoding: str) -> list[
         listed = cell if isinstance(cell, list | tuple | set) else [] if cell is None else str(cell).split("|")
         entities = [text for each in listed if (text := " ".join(str(each).split()))]
         if label is None or not label_name(label) or not entities:
-            raise ValueError(f"{place} needs both a label and an entity. Fill it in, or remove the row.")
+            raise ValueError(
+                f"{place} needs both a label and an entity. Fill it in, with {NO_ENTITY} if the label has none."
+            )
         pairs += [LabelEntity(place, label_name(label), entity) for entity in entities]
     if not pairs:
         raise ValueError(f"{table.name} has no rows. Give each label a row with the entity that it stands for.")

@@ -65,10 +65,11 @@ def read_linked(source: Source, takes_any_labels: bool = False) -> Iterator[Exam
 
 
 def as_in_graph(spans: Iterable[LinkedSpan], lexicon: Lexicon) -> list[LinkedSpan]:
-    """The spans that have an id, without a prefix such as MESH: where the graph writes none."""
+    """The spans that have an id, as the graph has it: without a prefix such as MESH:, and never a retired one."""
 
     def spelled(given: str) -> str:
-        return bare if not lexicon.row(given) and lexicon.row(bare := given.partition(":")[2]) else given
+        row = lexicon.row(given) or lexicon.row(given.partition(":")[2])
+        return lexicon.entity_id(row) if row else given
 
     return [each._replace(ids=tuple(map(spelled, each.ids))) for each in dict.fromkeys(spans) if each.ids]
 

@@ -36,11 +36,6 @@ class Splits(NamedTuple):
     def used(self) -> dict[str, list[Example]]:
         return {name: examples for name in _HUB_SPLITS if (examples := getattr(self, name))}
 
-    @property
-    def texts(self) -> list[str]:
-        examples = *self.train, *self.eval, *self.test, *self.labelled, *self.unlabelled
-        return list(dict.fromkeys(text for example in examples for text in example.texts))
-
 
 def _begun(read: Reader, source: Source) -> Iterator[Example]:
     """Reads the first example at once, so that a wrong file or column shows here."""
@@ -101,6 +96,14 @@ def _unlabelled(arguments: RunArguments, read: Reader) -> list[Example]:
     return [each for source in sources for each in read_with_usual_columns(read, source) if each.text.strip()]
 
 
+def at_most(count: int | None, examples: list[Example], first_rows: bool, seed: int = 0) -> list[Example]:
+    """A sample, in the file's order: files are often sorted by label. A larger sample holds each smaller one."""
+    order = list(range(len(examples)))
+    if not first_rows:
+        random.Random(seed).shuffle(order)
+    return [examples[index] for index in sorted(order[:count])]
+
+
 def load_splits(arguments: RunArguments, read: Reader, knows_labels: bool) -> Splits:
     data = arguments.data
     train, validation, test = (read_examples(read, *sources) for sources in _sources(arguments).values())
@@ -127,11 +130,11 @@ def load_splits(arguments: RunArguments, read: Reader, knows_labels: bool) -> Sp
         train, validation = cut_fold(train, data.num_folds, data.fold or 0, by_article=data.group_by == "article")
     elif data.fold is not None or data.select_epoch:
         raise ValueError("--fold and --select_epoch need --num_folds.")
-    limit = data.max_eval_samples
+    seed = arguments.training.seed if arguments.training.data_seed is None else arguments.training.data_seed
     return Splits(
-        train[: data.max_train_samples],
-        validation[:limit],
-        test[:limit],
+        at_most(data.max_train_samples, train, data.first_rows, seed),
+        at_most(data.max_eval_samples, validation, data.first_rows),
+        at_most(data.max_eval_samples, test, data.first_rows),
         labelled,
         _unlabelled(arguments, read),
         has_training_data,

@@ -22,9 +22,19 @@ _LABELS = ("label", "final_decision", "labels", "class", "category", "target")
 
 
 def label_name(value: Any) -> str:
-    """1, 1.0, "１" and " 1" are one label. "007" and "250.00", which may be codes, stay as they are."""
+    """1, 1.0, "１" and " 1" are one label. Text such as "007" or "250.0" may be a code, and stays as it is."""
     name = " ".join(unicodedata.normalize("NFKC", str(value)).split())
-    return re.sub(r"^(-?\d+)(\.0|(\.0+)?E\+00)$", r"\1", name)
+    return name if isinstance(value, str) else as_whole_number(name)
+
+
+def as_whole_number(label: str) -> str:
+    """A column of whole numbers is often saved as 1.0 or 1.00E+00."""
+    return re.sub(r"^(-?\d+)(\.0|(\.0+)?E\+00)$", r"\1", label)
+
+
+def counts_classes(label: str, labels: int) -> bool:
+    """0, 1 and 2 number the classes, even where a graph has such ids."""
+    return bool(re.fullmatch(r"0|[1-9]\d*", whole := as_whole_number(label))) and int(whole) <= labels
 
 
 def _guess_columns(rows: list[list[str]], needs_labels: bool) -> list[str] | None:
@@ -62,7 +72,7 @@ def _from_vectors(examples: list[Example], name: str) -> list[Example]:
     labels = [example.label for example in examples]
     if not all(isinstance(label, list) and len(label) == len(labels[0]) > 1 for label in labels):
         return examples
-    values = {each.lower() for label in labels for each in label}
+    values = {as_whole_number(each).lower() for label in labels for each in label}
     if values <= {"0", "1", "false", "true"}:
         logger.warning(
             "%s: its lists of 0 and 1 are taken to mark %s classes, named by their place from 0. List the labels' "
@@ -71,7 +81,12 @@ def _from_vectors(examples: list[Example], name: str) -> list[Example]:
             len(labels[0]),
         )
         return [
-            replace(example, label=[str(at) for at, each in enumerate(example.label) if each.lower() in ("1", "true")])
+            replace(
+                example,
+                label=[
+                    str(at) for at, each in enumerate(example.label) if as_whole_number(each).lower() in ("1", "true")
+                ],
+            )
             for example in examples
         ]
     if all(re.fullmatch(r"[01]|0\.\d+", each) for each in values):

@@ -1,14 +1,11 @@
 """A table as rows of named cells, whether it comes from a file or from memory."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
-
-logger = logging.getLogger(__name__)
 
 PREVIEW_ROWS = 200
 
@@ -27,9 +24,13 @@ class Table:
     rows: Iterator[tuple[str, Row]]
     has_header: bool = True
     used: set[str] = field(default_factory=set)
+    missed: set[str] = field(default_factory=set)  # the names that were looked for in vain
 
     def find(self, names: Iterable[str]) -> str | None:
-        return next((key for key in map(column_key, names) if key in self.columns), None)
+        keys = list(map(column_key, names))
+        if (found := next((key for key in keys if key in self.columns), None)) is None:
+            self.missed.update(keys)
+        return found
 
     def take(self, names: Iterable[str]) -> str | None:
         """`find`, for a column that will be read."""
@@ -72,9 +73,9 @@ def table_of_records(name: str, records: Iterator[tuple[str, Any]]) -> Table:
             if not isinstance(record, dict):
                 raise ValueError(f'{place} is not an object. Write each row as {{"column": value, ...}}.')
             for key in [key for key in record if key not in keys]:
-                if are_late and column_key(str(key)) not in keys.values():
-                    logger.warning(
-                        "%s is the first to have %r, too late to be a column. Give it to the first row too.", place, key
+                if are_late and column_key(str(key)) in table.missed:
+                    raise ValueError(
+                        f"{place} is the first to have {key!r}, too late to be a column. Give it to the first row too."
                     )
                 keys[key] = column_key(str(key))
             yield place, {keys[key]: value for key, value in record.items()}
@@ -82,7 +83,8 @@ def table_of_records(name: str, records: Iterator[tuple[str, Any]]) -> Table:
     preview = list(rows(islice(records, PREVIEW_ROWS), are_late=False))
     if not preview:
         raise ValueError(f"{name} has no rows. Give data with at least one row.")
-    return Table(name, list(dict.fromkeys(keys.values())), chain(preview, rows(records, are_late=True)))
+    table = Table(name, list(dict.fromkeys(keys.values())), chain(preview, rows(records, are_late=True)))
+    return table
 
 
 def plain_records(data: Any, name: str) -> tuple[Any, ...]:

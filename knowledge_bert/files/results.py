@@ -2,11 +2,12 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..atomic import LEFTOVER, replacing
+from ..atomic import replacing
+from ..ownership import MANIFEST, STATE
 
 RUN_REPORT = "run_report.json"
 UNFINISHED = "unfinished_run.json"  # holds the run's settings until it ends
@@ -36,13 +37,12 @@ def load_lines(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
-def refuse_if_taken(folder: Path, overwrite: bool, is_leftover: Callable[[str], object] = lambda name: False) -> None:
-    """`is_leftover` tells, by its name, a file that an interrupted command left."""
+def refuse_if_taken(folder: Path, overwrite: bool) -> None:
     if folder.is_file():
         raise FileExistsError(f"{folder} is a file. Give a folder as --output_dir.")
     if overwrite or not folder.exists():
         return
-    if not all(LEFTOVER.fullmatch(path.name) or is_leftover(path.name) for path in folder.iterdir()):
+    if any(path.name not in (STATE, MANIFEST) and path.exists() for path in folder.iterdir()):
         raise FileExistsError(
             f"{folder} already holds files. Choose another --output_dir, or add --overwrite_output_dir."
         )

@@ -10,6 +10,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from ..files.results import RUN_REPORT, write_json, write_text
 from ..files.text import printable
 from ..knowledge.cards import as_text, markdown_table, pack_facts
+from ..ownership import CREDIT
 from ..stored_pack import public_name
 from ..tasks import Task
 
@@ -58,7 +59,7 @@ class Card:
 {self._metadata(name).to_yaml()}
 ---
 {_title(name)}
-A model for {self.task.replace("-", " ")}, made with `knowledge_bert`. {needs}
+A model for {self.task.replace("-", " ")}, {CREDIT}. {needs}
 
 ```python
 {self._usage(name)}
@@ -128,11 +129,11 @@ def _checkpoint(name: str) -> str:
     return f"checkpoint={_literal(name)}"
 
 
-def write_derived_card(folder: Path, task: Task, source: str, change: str, is_export: bool = False) -> None:
+def derived_card(task: Task, source: str, change: str, is_export: bool = False) -> Card:
     """For a model that was made from a checkpoint without training, and on which nothing was measured."""
     pack = task.config.pack if task.tokenizer.lexicon is not None else None
     facts = [("Made from", public_name(source)), ("Change", change), *task.card_facts(), ("Fusion", task.config.fusion)]
-    card = Card(
+    return Card(
         task=task.name,
         hub_task=task.hub_task or task.name,
         pipeline_call=task.pipeline_call,
@@ -148,9 +149,11 @@ def write_derived_card(folder: Path, task: Task, source: str, change: str, is_ex
         ],
         is_export=is_export,
     )
-    name = folder.resolve().name
+
+
+def write_derived_card(folder: Path, name: str, task: Task, source: str, change: str, is_export: bool = False) -> None:
     write_json(folder / RUN_REPORT, {"name": name, "change": change})
-    write_text(folder / "README.md", card.render(name))
+    write_text(folder / "README.md", derived_card(task, source, change, is_export).render(name))
 
 
 def renamed(text: str, name: str, repo_id: str) -> str:
@@ -160,4 +163,6 @@ def renamed(text: str, name: str, repo_id: str) -> str:
     text = text.replace(_checkpoint(name), _checkpoint(repo_id))
     card = ModelCard(text.replace(_loading(name), _loading(repo_id)).replace(_title(name), _title(repo_id), 1))
     card.data["model_name"] = repo_id
+    if card.data.get("base_model") == repo_id:  # it was made from what the repository held before
+        card.data["base_model"] = None
     return str(card)

@@ -1,7 +1,5 @@
 """Export a checkpoint to ONNX, in fp32 or int8."""
 
-import shutil
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from ..files.results import refuse_if_taken
 from ..inference.checkpoints import ONNX_FILE, Checkpoint
 from ..inference.quiet import without_weight_bars
 from ..knowledge.extras import require_extra
+from ..saving import saving
 from .cards import write_derived_card
 
 
@@ -35,7 +34,7 @@ def export_onnx(checkpoint: Checkpoint, folder: Path, int8: bool, overwrite: boo
         for name in inputs
     }
     asked = {f"output_{name}": True for name in checkpoint.task.further_outputs}
-    with warnings.catch_warnings(), tempfile.TemporaryDirectory() as scratch:
+    with warnings.catch_warnings(), saving(folder, lambda name: name.startswith(ONNX_FILE)) as staged:
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             model,
@@ -46,7 +45,7 @@ def export_onnx(checkpoint: Checkpoint, folder: Path, int8: bool, overwrite: boo
             verbose=False,
         )
         assert program is not None
-        exported = Path(scratch, ONNX_FILE)
+        exported = staged / ONNX_FILE
         if int8:
             # The exporter's notes on shapes contradict the quantizer's own rewriting.
             proto = program.model_proto
@@ -56,10 +55,7 @@ def export_onnx(checkpoint: Checkpoint, folder: Path, int8: bool, overwrite: boo
             )
         else:
             program.save(exported)
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in Path(scratch).iterdir():
-            shutil.move(path, folder / path.name)
-    model.config.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    change = "exported to ONNX, with int8 weights" if int8 else "exported to ONNX"
-    write_derived_card(folder, checkpoint.task, checkpoint.name, change, is_export=True)
+        model.config.save_pretrained(staged)
+        tokenizer.save_pretrained(staged)
+        change = "exported to ONNX, with int8 weights" if int8 else "exported to ONNX"
+        write_derived_card(staged, folder.resolve().name, checkpoint.task, checkpoint.name, change, is_export=True)

@@ -11,10 +11,12 @@ from transformers.utils import has_file
 from ..auto import KnowledgeBertConfig, KnowledgeBertTokenizer
 from ..loading import unloaded_keys, without_load_report
 from ..modeling_base import KnowledgeBertPreTrainedModel
+from ..saving import finish_saving
 from ..stored_pack import is_stored_pack
 
 
 def load_config(name: str) -> PreTrainedConfig:
+    finish_saving(Path(name))
     try:
         return AutoConfig.from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError) as error:

@@ -15,7 +15,7 @@ from ..arguments.recipes import with_recipe
 from ..data.examples import Example
 from ..data.mentions import with_mentions
 from ..data.sources import Source
-from ..data.splits import read_with_usual_columns
+from ..data.splits import at_most, read_with_usual_columns
 from ..files.records import plain_records
 from ..tasks import Task
 from ..tasks.base import Forward, Notes, Prediction
@@ -53,6 +53,8 @@ def read_data(task: Task, data: Data, arguments: InferenceArguments, needs_label
     else:
         source = Source("The data", task.settings, plain_records(data, "The data"), needs_labels)
     examples = read_with_usual_columns(task.read, source, named=pick(arguments, InferenceArguments))
+    if needs_labels:
+        examples = iter(at_most(arguments.max_eval_samples, list(examples), arguments.first_rows))
     examples = islice(examples, arguments.max_eval_samples)
     if arguments.mentions_file:
         return iter(with_mentions(examples, arguments.mentions_file, task.tokenizer.lexicon, arguments.encoding))

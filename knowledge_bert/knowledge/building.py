@@ -16,6 +16,7 @@ from ..files.text import check_exists, read_lines, suffix_of
 from ..stored_pack import backbone_differences
 from .aliases import LinkerOptions
 from .graph import GraphInfo, KnowledgeGraph, read_graph
+from .hierarchy import hierarchy_of
 from .pack import KnowledgePack, read_exclusions
 from .readers import READERS
 from .readers.fragment import ReadOptions
@@ -81,15 +82,13 @@ def check_pack_inputs(knowledge: Knowledge, arguments: PackArguments) -> None:
         check_exists(path)
 
 
-def make_pack(
-    knowledge: Knowledge, backbone: str, arguments: PackArguments, seed: int, task_texts: Iterable[str] | None = None
-) -> KnowledgePack:
-    """Open or build the pack. Costly vectors are computed only for what `task_texts` mention, if they are given."""
+def make_pack(knowledge: Knowledge, backbone: str, arguments: PackArguments, seed: int) -> KnowledgePack:
+    """Open or build the pack."""
     first = knowledge[0]
     if isinstance(first, str) and is_pack(knowledge):
         first = KnowledgePack.from_pretrained(first)
     if isinstance(first, KnowledgePack):
-        return _derive(first, backbone, arguments, seed, task_texts)
+        return _derive(first, backbone, arguments, seed)
     if isinstance(first, str):
         info: GraphInfo = {
             "source": arguments.graph_source,
@@ -98,7 +97,7 @@ def make_pack(
             "restricted": arguments.restricted,
         }
         first = read_graph(list(map(str, knowledge)), ReadOptions(**pick(arguments, ReadOptions)), info)
-    return _build(first, backbone, arguments, _linker(arguments, LinkerOptions()), seed, task_texts)
+    return _build(first, backbone, arguments, _linker(arguments, LinkerOptions()), seed)
 
 
 def _linker(arguments: PackArguments, earlier: LinkerOptions) -> LinkerOptions:
@@ -114,23 +113,19 @@ def _build(
     arguments: PackArguments,
     linker: LinkerOptions,
     seed: int,
-    task_texts: Iterable[str] | None,
 ) -> KnowledgePack:
     if arguments.hownet_filter:
         graph = graph.without_short_or_special_names()
-    logger.info("Read %s.", graph)
+    if arguments.hierarchy:
+        graph = graph.with_hierarchy(arguments.hierarchy)
+    logger.info("Read %s. Its hierarchy: %s.", graph, ", ".join(hierarchy_of(graph) or ["none (see --hierarchy)"]))
     vectors = arguments.vectors or "auto"
     corpus: Iterable[str] | None = _corpus(arguments.corpus, arguments.encoding) if arguments.corpus else None
-    if corpus is None and task_texts is not None and "definition" in parse_vectors(vectors)[1]:
-        logger.warning("Only the entities that the task's data mentions get vectors. `knowledge-bert build` does all.")
-        corpus = task_texts
     options = {**vars(linker), **pick(arguments, VectorOptions), "seed": seed}
     return KnowledgePack.build(graph, backbone, vectors, corpus, arguments.semantic_types, **options)
 
 
-def _derive(
-    stored: KnowledgePack, backbone: str, arguments: PackArguments, seed: int, task_texts: Iterable[str] | None
-) -> KnowledgePack:
+def _derive(stored: KnowledgePack, backbone: str, arguments: PackArguments, seed: int) -> KnowledgePack:
     """Change what the flags ask for. All else stays as the pack has it."""
     stored_control, stored_source = parse_vectors(stored.info["vectors"])
     control, source = parse_vectors(arguments.vectors or stored.info["vectors"], stored_source)
@@ -140,13 +135,14 @@ def _derive(
         source != stored_source
         or stored_control not in (None, control)
         or arguments.hownet_filter
+        or arguments.hierarchy
         or _VECTOR_FLAGS & set(changed(arguments))
         or backbone_differences(stored.info, AutoConfig.from_pretrained(backbone, trust_remote_code=False))
     ):
         logger.info("Computing the vectors again, from the graph in the pack.")
         dim = arguments.dim or (stored.info["dim"] if source == stored_source else None)
         arguments = replace(arguments, vectors=f"{control}:{source}" if control else source, dim=dim)
-        pack = _build(stored.graph, backbone, arguments, linker, seed, task_texts)
+        pack = _build(stored.graph, backbone, arguments, linker, seed)
         return relink(pack, linker, [*cut_off, *cut_off_ids(pack)]) if (cut_off := cut_off_ids(stored)) else pack
     pack = stored if linker == earlier and not arguments.relink else relink(stored, linker, cut_off_ids(stored))
     if arguments.corpus or arguments.semantic_types:

@@ -35,7 +35,8 @@ class Finder:
         return self.graph.entities[column][position].as_py()
 
     def with_ids(self, ids: list[str]) -> np.ndarray:
-        """-1 stands for an id that the graph lacks."""
+        """-1 stands for an id that the graph lacks. A retired id stands for its successor."""
+        ids = [self.graph.successors.get(each, each) for each in ids]
         return pc.index_in(pa.array(ids, pa.large_string()), self.graph.entities["id"]).fill_null(-1).to_numpy()
 
     def named(self, name: str, by_case: bool = False) -> list[int]:

@@ -35,6 +35,7 @@ class GraphInfo(TypedDict, total=False):
     graph_version: str | None
     graph_license: str | None
     restricted: bool
+    hierarchy: str | Sequence[str]
 
 
 class KnowledgeGraph:
@@ -42,14 +43,23 @@ class KnowledgeGraph:
 
     Attributes:
         entities: An Arrow table with the columns `id`, `name`, `aliases`, `definition` and `types`.
-        info: The graph's `source`, `version` and `license`, and whether sharing it is `restricted`.
+        info: The graph's `source`, `version` and `license`, whether sharing it is `restricted`, and any
+            relations that were named as its `hierarchy`.
+        successors: For each id that was merged into another entity or replaced by one, that entity's id.
     """
 
-    def __init__(self, entities: pa.Table, edges: np.ndarray, relations: Sequence[str], info: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        entities: pa.Table,
+        edges: np.ndarray,
+        relations: Sequence[str],
+        info: dict[str, Any],
+        successors: dict[str, str],
+    ) -> None:
         self.entities = entities
         self.edges = edges  # a row for each triple: the positions of its head, relation and tail
         self.relations = list(relations)
-        self.info = info
+        self.info, self.successors = info, successors
 
     @classmethod
     def from_files(
@@ -79,8 +89,8 @@ class KnowledgeGraph:
             hownet_filter: Apply `without_short_or_special_names`.
             graph_columns: Which column of a table is which field, as "name=Begriff".
             list_separator: What parts the items in a cell of aliases, types or parents.
-            info: The graph's `source`, `version` and `license`, with or without `graph_` before them, and whether it
-                is `restricted`.
+            info: The graph's `source`, `version` and `license`, with or without `graph_` before them; whether it
+                is `restricted`; and the relations that are its `hierarchy`, if they are not named like "is_a".
         """
         options = ReadOptions(
             encoding, languages, sources, semantic_types, keep_suppressed, synonym_scopes, graph_columns, list_separator
@@ -140,6 +150,16 @@ class KnowledgeGraph:
         kept[edges[:, 2]] = True
         return self.select(np.flatnonzero(kept), edges)
 
+    def with_hierarchy(self, relations: str | Sequence[str]) -> "KnowledgeGraph":
+        """The same graph, in which these `relations` lead from an entity to its parent; or "none"."""
+        named = [relations] if isinstance(relations, str) else list(relations)
+        if unknown := [each for each in named if each not in self.relations and named != ["none"]]:
+            raise ValueError(
+                f"--hierarchy {unknown[0]} is no relation of the graph. Choose from: {', '.join(self.relations[:30])}."
+            )
+        info = {**self.info, "hierarchy": [each for each in named if each in self.relations]}
+        return KnowledgeGraph(self.entities, self.edges, self.relations, info, self.successors)
+
     def has_type(self, types: Sequence[str]) -> np.ndarray:
         """For each entity, whether it has one of `types`."""
         listed = self.entities["types"]
@@ -161,7 +181,7 @@ class KnowledgeGraph:
             )
         edges = edges.copy()
         edges[:, ::2] = np.searchsorted(positions, edges[:, ::2])
-        return KnowledgeGraph(self.entities.take(positions), edges, self.relations, self.info)
+        return KnowledgeGraph(self.entities.take(positions), edges, self.relations, self.info, self.successors)
 
 
 def read_graph(paths: Sequence[str | os.PathLike], options: ReadOptions, info: GraphInfo) -> KnowledgeGraph:
@@ -225,6 +245,7 @@ def _merge(
     version: str | None = None,
     license: str | None = None,
     restricted: bool = False,
+    hierarchy: str | Sequence[str] = (),
 ) -> KnowledgeGraph:
     if not any(len(fragment.entities) or len(fragment.unnamed) or len(fragment.triples) for fragment in fragments):
         raise ValueError("The graph has no entities and no triples. Give at least one table with rows.")
@@ -278,4 +299,20 @@ def _merge(
         "license": license or stated("license"),
         "restricted": restricted or any(fragment.restricted for fragment in fragments),
     }
-    return KnowledgeGraph(entities, edges[~is_repeat], relations.to_pylist(), info)
+    graph = KnowledgeGraph(entities, edges[~is_repeat], relations.to_pylist(), info, _successors(fragments, entities))
+    return graph.with_hierarchy(hierarchy) if hierarchy else graph
+
+
+def _successors(fragments: list[Fragment], entities: pa.Table) -> dict[str, str]:
+    """An id may have been replaced several times over."""
+    stated = {old: new for fragment in fragments for old, new in fragment.successors.items()}
+    mentioned = pa.array([*stated, *stated.values()], TEXT)
+    current = set(mentioned.filter(pc.is_in(mentioned, entities["id"])).to_pylist())
+    successors = {}
+    for old in stated.keys() - current:
+        chain = [old]
+        while chain[-1] in stated and chain[-1] not in current and stated[chain[-1]] not in chain:
+            chain.append(stated[chain[-1]])
+        if chain[-1] in current:
+            successors[old] = chain[-1]
+    return dict(sorted(successors.items()))

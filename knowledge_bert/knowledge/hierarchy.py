@@ -1,4 +1,4 @@
-"""What lies below what in a graph."""
+"""What lies below what in a graph. The dictionary, the vectors and the priors all go by this."""
 
 import re
 
@@ -8,27 +8,53 @@ from scipy import sparse
 from .graph import KnowledgeGraph
 
 _UPWARD = re.compile(
-    r"isa|is|(skos|rdfs?|has)?(broader(transitive|than)?|parent|hypernym|subclassof|type)|(instance|kind|type|child|subcategory)of|是"
+    r"is(an?)?|(is|falls?)?under|belongs?(to|under)|in(category|class|group|branch)|subclass|broadmatch|p279|p31"
+    r"|(skos|rdfs?|has)?(broader(transitive|term|concept)?|(direct)?parent(id)?|hypernym|super(class|type|category))"
+    r"|(rdfs?|has)?(type|class|category)|narrowerthan|是|是一种|属于|类别"
+    r"|(rdfs|isan?|is|an?)?(instance|kind|sort|type|child|hyponym|sub(class|type|category|concept|group|topic))of"
 )
 _DOWNWARD = re.compile(
-    r"(skos|has)?(narrower(transitive)?|child|hyponym)|has(subclass|subcategory|instance)|(parent|superclass)of|inverseisa"
+    r"(skos|has)?(narrower(transitive|term|concept)?|child|children|hyponym)|has(sub(class|type|category)|instance)"
+    r"|(is)?(parent|hypernym|super(class|type|category))of|broaderthan|narrowmatch|inverseisa"
 )
+# Of a relation that is the graph's only one, or that the user named:
+_CONTAINING = re.compile(r"contains?|includes?|comprises?|has(parts?|members?)")
+_SYMMETRIC = re.compile(r"(skos|rdfs|owl)?(related(match)?|seealso|sameas|similarto|(close|exact)match|synonym(of)?)")
+
+
+def _matches(pattern: re.Pattern[str], relation: str) -> bool:
+    return bool(pattern.fullmatch(re.sub(r"[\W_]", "", relation).lower()))
+
+
+def hierarchy_of(graph: KnowledgeGraph) -> list[str] | None:
+    """The relations that say what lies below what. None if there are several, and nothing tells which."""
+    if (named := graph.info.get("hierarchy")) is not None:
+        return named
+    if known := [each for each in graph.relations if _matches(_UPWARD, each) or _matches(_DOWNWARD, each)]:
+        return known
+    others = [each for each in graph.relations if not _matches(_SYMMETRIC, each)]
+    return others if len(others) < 2 else None
+
+
+def require_hierarchy(graph: KnowledgeGraph) -> None:
+    if hierarchy_of(graph) is None:
+        raise ValueError(
+            "A label stands for all that lies below its entity, and no relation of this graph is named like is_a. "
+            f"Say which leads from an entity to its parent with --hierarchy RELATION, or give --hierarchy none. Its "
+            f"relations are: {', '.join(graph.relations[:30])}."
+        )
 
 
 def parents_matrix(graph: KnowledgeGraph) -> sparse.csr_matrix:
-    """True at [child, parent]. In a graph with no relation named like "is a", every one-way triple points up."""
-    names = [re.sub(r"[\W_]", "", name).lower() for name in graph.relations]
+    """True at [child, parent]."""
+    hierarchy = hierarchy_of(graph) or []
     heads, relations, tails = graph.edges.T
-    up, down = (
-        np.isin(relations, [i for i, name in enumerate(names) if kind.fullmatch(name)]) for kind in (_UPWARD, _DOWNWARD)
-    )
-
-    def matrix(children: np.ndarray, parents: np.ndarray) -> sparse.csr_matrix:
-        return sparse.csr_matrix((np.ones(len(children), bool), (children, parents)), (len(graph), len(graph)))
-
-    if up.any() or down.any():
-        return matrix(heads[up], tails[up]) + matrix(tails[down], heads[down])
-    return matrix(heads, tails) > matrix(tails, heads)
+    downward = [each for each in hierarchy if _matches(_DOWNWARD, each) or _matches(_CONTAINING, each)]
+    is_step, is_down = (np.isin(relations, list(map(graph.relations.index, each))) for each in (hierarchy, downward))
+    children, parents = np.where(is_down, np.stack([tails, heads]), np.stack([heads, tails]))[:, is_step]
+    steps = sparse.csr_matrix((np.ones(len(children), bool), (children, parents)), (len(graph), len(graph)))
+    # An unknown relation that is stated in both directions is no step up.
+    return steps if any(_matches(_UPWARD, each) for each in hierarchy) else steps > steps.T.tocsr()
 
 
 def all_below(
@@ -42,6 +68,11 @@ def all_below(
         frontier = (parents @ frontier) > reached
         reached = reached + frontier
     return reached.tocsr()
+
+
+def members_of(parents: sparse.csr_matrix, roots: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Each label's roots and all below them. An entity below two labels, one below the other, belongs to the nearer."""
+    return all_below(parents, roots, stops=roots.getnnz(axis=1) > 0)
 
 
 def marking(groups: list[list[int]], entities: int) -> sparse.csr_matrix:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -76,12 +75,11 @@ def fact_arrays(edges: np.ndarray, entities: int) -> dict[str, np.ndarray]:
     }
 
 
-def seal(arrays: dict[str, np.ndarray], relations: list[str], graph_info: dict[str, Any], version: int) -> Lexicon:
-    fingerprint = digest(
-        [*(arrays[name] for name in sorted(arrays)), np.frombuffer(repr(relations).encode(), np.uint8)]
-    )
-    description = {"fingerprint": fingerprint, "relations": relations, "graph": graph_info, "format_version": version}
-    return Lexicon(arrays, description)
+def seal(arrays: dict[str, np.ndarray], graph: KnowledgeGraph, version: int) -> Lexicon:
+    relations = np.frombuffer(repr(graph.relations).encode(), np.uint8)
+    fingerprint = digest([*(arrays[name] for name in sorted(arrays)), relations])
+    description = {"relations": graph.relations, "graph": graph.info, "successors": graph.successors}
+    return Lexicon(arrays, {**description, "fingerprint": fingerprint, "format_version": version})
 
 
 def build_lexicon(graph: KnowledgeGraph, index: AliasIndex) -> Lexicon:
@@ -96,7 +94,7 @@ def build_lexicon(graph: KnowledgeGraph, index: AliasIndex) -> Lexicon:
         aliases = graph.entities["aliases"]
         arrays.update(string_arrays("alias", pc.list_flatten(aliases)))
         arrays["entity_alias_offsets"] = np.append(0, np.cumsum(pc.list_value_length(aliases), dtype=np.int64))
-    return seal(arrays, graph.relations, graph.info, index.version)
+    return seal(arrays, graph, index.version)
 
 
 def graph_of(lexicon: Lexicon) -> KnowledgeGraph:
@@ -116,4 +114,6 @@ def graph_of(lexicon: Lexicon) -> KnowledgeGraph:
     )
     heads = np.repeat(np.arange(count, dtype=np.int32), np.diff(arrays["fact_offsets"]))
     edges = np.stack([heads, arrays["fact_relations"], arrays["fact_tails"] - 1], axis=1)
-    return KnowledgeGraph(entities, edges, lexicon.description["relations"], lexicon.description["graph"])
+    return KnowledgeGraph(
+        entities, edges, lexicon.description["relations"], lexicon.description["graph"], lexicon.successors
+    )

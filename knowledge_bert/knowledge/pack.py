@@ -17,19 +17,20 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from transformers import AutoConfig
 
-from ..atomic import remove_leftovers, replacing
 from ..files.results import write_json
 from ..files.text import read_lines
 from ..lexicon import Lexicon
 from ..linking import find_links
 from ..mentions import Mention, describe_links
+from ..ownership import MANIFEST
+from ..saving import saving
 from ..storage import FORMAT_VERSION, write_arrays
 from ..stored_pack import PACK_FILE, describe_backbone, open_pack, pack_file
 from .aliases import AliasIndex, LinkerOptions
 from .cards import pack_card
 from .graph import KnowledgeGraph
 from .indexing import build_lexicon, digest, fact_arrays, graph_of, index_graph, linkable_entities, seal, string_arrays
-from .uploading import Destination, upload
+from .uploading import PACK_FILES, Destination, upload
 from .vectors import CONTROLS, VECTORS, Ingredients, VectorOptions, compute_vectors, derangement, parse_vectors
 
 logger = logging.getLogger(__name__)
@@ -210,40 +211,26 @@ class KnowledgePack:
         arrays.update(
             fact_arrays(edges, count), **string_arrays("definition", remembered.entities["definition"].take(source))
         )
-        lexicon = seal(arrays, remembered.relations, remembered.info, self.lexicon.version)
+        lexicon = seal(arrays, remembered, self.lexicon.version)
         name = f"{control}:{self.info['vectors'].rpartition(':')[2]}"
         return KnowledgePack({**self.info, "vectors": name}, lexicon, vectors, lambda: self.graph)
 
     def save_pretrained(self, folder: str | os.PathLike) -> None:
         """Write the pack. If this is interrupted, a pack that the folder already held stays whole."""
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        # New parts get new names, and replacing the one file that lists them is the last step.
         stamp = digest([self.vectors, np.frombuffer(json.dumps(self.info, sort_keys=True).encode(), np.uint8)])
         files = {
             "lexicon": f"lexicon-{stamp}.safetensors",
             "vectors": f"vectors-{stamp}.safetensors",
             "entities": f"entities-{stamp}.parquet",
         }
-        before = set(folder.iterdir())
-        try:
-            self.lexicon.save(folder / files["lexicon"])
-            write_arrays(
-                folder / files["vectors"],
-                {"vectors": self.vectors},
-                {key: self.info[key] for key in ("fingerprint", "vectors", "format_version")},
+        with saving(folder, PACK_PART.fullmatch) as staged:
+            self.lexicon.save(staged / files["lexicon"])
+            description = {key: self.info[key] for key in ("fingerprint", "vectors", "format_version")}
+            write_arrays(staged / files["vectors"], {"vectors": self.vectors}, description)
+            pq.write_table(
+                self.graph.entities.select(["aliases", "types"]), staged / files["entities"], compression="zstd"
             )
-            with replacing(folder / files["entities"]) as partial:
-                pq.write_table(self.graph.entities.select(["aliases", "types"]), partial, compression="zstd")
-            write_json(folder / PACK_FILE, {**self.info, "files": files})
-        except OSError:
-            for path in set(folder.iterdir()) - before:
-                path.unlink()
-            raise
-        remove_leftovers(folder)
-        for path in folder.iterdir():
-            if PACK_PART.fullmatch(path.name) and path.name not in files.values():
-                path.unlink()
+            write_json(staged / PACK_FILE, {**self.info, "files": files})
 
     def push_to_hub(
         self,
@@ -258,7 +245,7 @@ class KnowledgePack:
 
         Args:
             repo_id: The repository, which is made if it does not exist.
-            private: The repository must be private. A new one is made so.
+            private: A new repository is private unless this is False. True also refuses one that is public.
             token: A Hub token, in place of the stored one.
             allow_restricted: Push a licensed graph's content to a public repository.
             revision: A branch, which is made if it does not exist.
@@ -267,12 +254,12 @@ class KnowledgePack:
             self.save_pretrained(folder)
 
             def files(full_id: str) -> dict[str, Path | bytes]:
-                return {path.name: path for path in Path(folder).iterdir()} | {
+                return {path.name: path for path in Path(folder).iterdir() if path.name != MANIFEST} | {
                     "README.md": pack_card(self.info, full_id).encode()
                 }
 
             target = Destination(repo_id, private, token, allow_restricted, revision)
-            return upload(target, [self.info["graph"]], files, replaces=["lexicon-*", "vectors-*", "entities-*"])
+            return upload(target, [self.info["graph"]], files, PACK_FILES)
 
 
 def read_exclusions(path: str | os.PathLike, encoding: str) -> list[str]:

@@ -9,6 +9,7 @@ from tqdm.auto import tqdm
 
 from ..normalization import PUNCTUATION, STEMMED, split_words
 from .graph import KnowledgeGraph
+from .hierarchy import parents_matrix
 
 _DIM = 256
 _TABLE_BYTES = 390_000_000  # the default width shrinks so that the half-precision table stays below this
@@ -28,13 +29,8 @@ class _Features:
         self._entities, count = graph.entities, len(graph)
         heads, _, tails = graph.edges[np.argsort(graph.edges[:, 0], kind="stable")].T
         early = np.arange(len(heads)) - np.searchsorted(heads, heads) < _MAX_FACTS
-
-        def matrix(kept: np.ndarray) -> sparse.csr_matrix:
-            return sparse.csr_matrix((np.ones(kept.sum(), bool), (heads[kept], tails[kept])), (count, count))
-
-        self._neighbours = matrix(early)
-        # An edge that is stated in both directions is no step up a hierarchy. Following such edges reaches everything.
-        self._upward = self._neighbours > matrix(np.ones(len(heads), bool)).T.tocsr()
+        self._neighbours = sparse.csr_matrix((np.ones(early.sum(), bool), (heads[early], tails[early])), (count, count))
+        self._upward = parents_matrix(graph)
         types = pc.list_flatten(graph.entities["types"]).combine_chunks().dictionary_encode()
         owners = pc.list_parent_indices(graph.entities["types"]).to_numpy()
         self._types = sparse.csr_matrix(
@@ -47,13 +43,16 @@ class _Features:
         itself = sparse.csr_matrix(
             (np.ones(count, bool), positions, np.arange(count + 1)), (count, self._upward.shape[1])
         )
-        reached, frontier = itself + self._neighbours[positions], self._upward[positions]
+        frontier = self._upward[positions]
+        reached = itself + frontier
         while frontier.nnz:
             frontier = (frontier @ self._upward) > reached
             has_room = reached.getnnz(axis=1) + frontier.getnnz(axis=1) <= _MAX_REACH
             frontier = sparse.diags(has_room, dtype=bool, format="csr") @ frontier
             reached = reached + frontier
-        return sparse.hstack([reached, self._types[positions]], format="csr", dtype=np.float32)
+        return sparse.hstack(
+            [reached + self._neighbours[positions], self._types[positions]], format="csr", dtype=np.float32
+        )
 
     def words(self, positions: np.ndarray) -> sparse.csr_matrix:
         """Ones for the words of the name and the definition."""

@@ -51,7 +51,7 @@ class Ingredients:
 
     @cached_property
     def backbone(self) -> Backbone:
-        return Backbone(self._backbone_name)
+        return Backbone(self._backbone_name, self.options.definition_cache)
 
     @cached_property
     def embeddings(self) -> GraphEmbeddings:
@@ -107,7 +107,7 @@ def _definitions(ingredients: Ingredients, positions: np.ndarray) -> np.ndarray:
     defined = np.flatnonzero(list(map(bool, texts)))
     if not len(defined):
         raise ValueError("No entity has a definition to encode. Add a definition column, or use --vectors auto.")
-    encoded = ingredients.backbone.encode([texts[index] for index in defined], ingredients.options.definition_cache)
+    encoded = ingredients.backbone.encode_definitions([texts[index] for index in defined])
     vectors = np.zeros((len(positions), encoded.shape[1]), dtype=np.float16)
     vectors[defined] = ingredients.at_scale(encoded)
     return vectors

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import gradio
 from jinja2 import Environment, PackageLoader
 
 from ..files.results import write_lines
 from ..files.text import printable
-from ..knowledge.extras import require_extra
 from ..stored_pack import public_name
 from .viewer import open_viewer
+from .visits import MAX_WAITING, GuardedBlocks, Visits
 
 _ENTITIES_SHOWN = 50
 _HINTS = dict.fromkeys(["head", "tail"], "Words that stand once in the text, or their offsets as [0, 7]")
@@ -36,8 +37,7 @@ def _taking(columns: tuple[str, ...], function: Callable[[dict[str, str]], Any])
 
 
 def make_app(name: str) -> Any:
-    gradio, viewer = require_extra("gradio", "demo", "The demo"), open_viewer(name)
-    scratch = tempfile.TemporaryDirectory()  # it lasts as long as the functions below
+    viewer, visits = open_viewer(name), Visits()
 
     def show(row: dict[str, str]) -> str:
         try:
@@ -51,17 +51,27 @@ def make_app(name: str) -> Any:
         except ValueError as error:
             raise gradio.Error(html.escape(str(error)), print_exception=False) from None
 
-    def predict_file(file: str | None) -> tuple[str | None, str]:
+    def receive(file: str, request: gradio.Request) -> None:
+        visits.keep(request.session_hash, file)
+
+    def leave(request: gradio.Request) -> None:
+        visits.end(request.session_hash)
+
+    def predict_file(file: str | None, request: gradio.Request) -> tuple[str | None, str]:
         if file is None:
             return None, render(error="Choose a file first.")
+        receive(file, request)
         try:
             rows = list(viewer.rows_of(file))
         except (ValueError, OSError) as error:
             return None, render(error=str(error).replace(file, Path(file).name))
-        write_lines(path := Path(tempfile.mkdtemp(dir=scratch.name), "predictions.jsonl"), rows)
-        return str(path), render(note=f"{len(rows):,} rows were read.")
+        with tempfile.TemporaryDirectory() as scratch:
+            write_lines(path := Path(scratch, "predictions.jsonl"), rows)
+            served = str(download.move_resource_to_block_cache(path))
+        receive(served, request)
+        return served, render(note=f"{len(rows):,} rows were read.")
 
-    with gradio.Blocks(title="knowledge_bert", analytics_enabled=False, delete_cache=(3600, 3600)) as app:
+    with GuardedBlocks("knowledge_bert") as app:
         gradio.HTML(f"<h1>{html.escape(printable(public_name(name)))}</h1><p>{viewer.subject}</p>")
         with gradio.Tab("A text"), gradio.Row():
             with gradio.Column(scale=2):
@@ -78,7 +88,7 @@ def make_app(name: str) -> Any:
             start = gradio.Button("Run on the file", variant="primary")
             outcome, download = gradio.HTML(elem_id="outcome"), gradio.File(label="Predictions")
 
-        in_turn = {"concurrency_id": "model"}
+        in_turn: dict[str, Any] = {"concurrency_id": "model"}
         gradio.on(
             [button.click, *(box.submit for box in boxes)],
             _taking(viewer.columns, show),
@@ -92,15 +102,15 @@ def make_app(name: str) -> Any:
             _taking(viewer.columns, predict), boxes, gradio.JSON(visible=False), api_name="predict", **in_turn
         )
         start.click(predict_file, upload, [download, outcome], api_name="predict_file", **in_turn)
-    return app
+        upload.upload(receive, upload, api_visibility="private", queue=False)
+        app.unload(leave)
+    return app.queue(max_size=MAX_WAITING, api_open=False)
 
 
 def serve(name: str, host: str, port: int) -> None:
     """Until the process is interrupted."""
     app = make_app(name)
     try:
-        app.launch(
-            server_name=host, server_port=port, share=False, ssr_mode=False, max_file_size="200mb", footer_links=["api"]
-        )
+        app.launch(server_name=host, server_port=port, share=False, ssr_mode=False, footer_links=["api"])
     except (OSError, OverflowError) as error:
         raise OSError(f"Nothing can listen on {host}:{port}. Give a free --port, or another --host.") from error

@@ -6,21 +6,21 @@ from pathlib import Path
 
 from huggingface_hub import SpaceCardData
 
-from ..files.results import refuse_if_taken, remove, write_text
-from ..hub.publishing import published_files
+from ..files.results import refuse_if_taken, write_text
+from ..hub.publishing import SPACE_APP, SPACE_MODEL, published_files
 from ..inference.checkpoints import ONNX_FILE
 from ..knowledge.extras import require_extra
 from ..knowledge.pack import KnowledgePack
+from ..ownership import files_in
+from ..saving import saving
 from ..stored_pack import is_stored_pack, public_name
 from .viewer import open_viewer
 
 _PACKAGE = Path(__file__).parent.parent
-_MODEL = "model"
-_WRITTEN = _MODEL, _PACKAGE.name, "app.py", "requirements.txt", "README.md"
 _CREDIT = "A demo made with `knowledge-bert demo`."
 _APP = """import knowledge_bert
 
-knowledge_bert.demo({name}).launch(ssr_mode=False, max_file_size="200mb")
+knowledge_bert.demo({name}).launch(ssr_mode=False)
 """
 
 
@@ -30,7 +30,7 @@ def _copy_model(name: str, folder: Path) -> None:
         KnowledgePack.from_pretrained(name).save_pretrained(folder)
         return
     folder.mkdir()
-    for file, path in published_files(Path(name), _MODEL).items():
+    for file, path in published_files(Path(name), SPACE_MODEL).items():
         if isinstance(path, Path):
             shutil.copyfile(path, folder / file)
 
@@ -39,11 +39,10 @@ def write_space(name: str, folder: Path, overwrite: bool = False, allow_restrict
     """A model on the Hub is named, and a folder is copied. So is this package."""
     gradio, is_local = require_extra("gradio", "demo", "The demo"), Path(name).exists()
     refuse_if_taken(folder, overwrite)
-    is_space = (folder / "README.md").is_file() and _CREDIT.encode() in (folder / "README.md").read_bytes()
     holds_source = any(
         each.exists() and each.resolve().is_relative_to(folder.resolve()) for each in (_PACKAGE, Path(name))
     )
-    if holds_source or not is_space and any((folder / each).exists() for each in _WRITTEN):
+    if holds_source:
         raise ValueError(f"{folder} holds files that the Space would replace. Give it an --output_dir of its own.")
     lexicon = open_viewer(name).lexicon
     if lexicon and lexicon.description["graph"]["restricted"] and not allow_restricted:
@@ -51,17 +50,22 @@ def write_space(name: str, folder: Path, overwrite: bool = False, allow_restrict
             f"The knowledge comes from {lexicon.description['graph']['source']}, whose licence restricts sharing, and "
             "a Space shows it. If the Space is private or your licence permits this, add --allow_restricted."
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    remove([folder / _MODEL, folder / _PACKAGE.name])
-    shutil.copytree(_PACKAGE, folder / _PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
-    if is_local:
-        _copy_model(name, folder / _MODEL)
-    needs = [each for each in requires(_PACKAGE.name) or () if "extra ==" not in each]
-    if not is_local or (folder / _MODEL / ONNX_FILE).exists():
-        needs.append("onnxruntime")
-    write_text(folder / "requirements.txt", "".join(f"{each}\n" for each in needs))
-    write_text(folder / "app.py", _APP.format(name=repr(_MODEL if is_local else name)))
-    card = SpaceCardData(
-        title=public_name(name), sdk="gradio", sdk_version=gradio.__version__, python_version="3.11", app_file="app.py"
-    )
-    write_text(folder / "README.md", f"---\n{card.to_yaml()}\n---\n\n{_CREDIT}\n")
+    with saving(folder, lambda file: file.startswith((f"{SPACE_MODEL}/", f"{_PACKAGE.name}/"))) as staged:
+        for file in (each for each in files_in(_PACKAGE) if "__pycache__" not in each):
+            (staged / _PACKAGE.name / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(_PACKAGE / file, staged / _PACKAGE.name / file)
+        if is_local:
+            _copy_model(name, staged / SPACE_MODEL)
+        needs = [each for each in requires(_PACKAGE.name) or () if "extra ==" not in each]
+        if not is_local or (staged / SPACE_MODEL / ONNX_FILE).exists():
+            needs.append("onnxruntime")
+        write_text(staged / "requirements.txt", "".join(f"{each}\n" for each in needs))
+        write_text(staged / SPACE_APP, _APP.format(name=repr(SPACE_MODEL if is_local else name)))
+        card = SpaceCardData(
+            title=public_name(name),
+            sdk="gradio",
+            sdk_version=gradio.__version__,
+            python_version="3.11",
+            app_file=SPACE_APP,
+        )
+        write_text(staged / "README.md", f"---\n{card.to_yaml()}\n---\n\n{_CREDIT}\n")

@@ -44,13 +44,11 @@ class Labels(NamedTuple):
 
     Attributes:
         of_head: Those of the head that the model starts with.
-        declared: Those that the flags name.
-        are_all: The examples may add no others to the declared ones.
+        declared: Those that the flags name, or the examples' if they are the graph's codes. No other may occur.
     """
 
     of_head: Sequence[str] = ()
     declared: Sequence[str] = ()
-    are_all: bool = False
 
 
 class Head(NamedTuple):
@@ -76,6 +74,8 @@ class Task(ABC):
     usual_settings: ClassVar[Mapping[str, Any]] = {}  # these say only that the data had nothing special
     names_entities: ClassVar[bool] = False  # its answers are the graph's entities, so it can learn nothing without one
     priors: ClassVar[tuple[str, ...]] = ()
+    defaults: ClassVar[Mapping[str, Any]] = {}  # of the flags in which a new model of this task differs
+    learns_from_vectors: ClassVar[bool] = True  # if not, the default fusion stays silent unless it is given a rate
     own_flags: ClassVar[tuple[str, ...]] = ()  # which a run of another task refuses
     main_metric = "f1"
 
@@ -122,6 +122,13 @@ class Task(ABC):
         """What a reader of these examples' predictions or metrics should know."""
         return Counter()
 
+    def check_labels(self, examples: Sequence[Example]) -> None:  # noqa: B027
+        """Refuse a training example whose label the model lacks."""
+
+    def label_counts(self, examples: Sequence[Example]) -> np.ndarray | None:
+        """How many of the examples each label has, where a head learns that those without any never occur."""
+        return None
+
     def notes_on(self, prediction: Prediction) -> Notes:
         """The part of `review` that a prediction shows, for texts that are read only once."""
         return Counter()
@@ -134,6 +141,11 @@ class Task(ABC):
     def classes_of(cls, labels: Sequence[str]) -> list[str]:
         """The `Head.classes` of a head with these labels."""
         return list(labels)
+
+    @classmethod
+    def labels_in(cls, example: Example) -> list[str]:
+        """The `Head.classes` that an example has, as it spells them."""
+        return []
 
     @classmethod
     def pack_for(cls, pack: KnowledgePack, meanings: Meanings) -> KnowledgePack:

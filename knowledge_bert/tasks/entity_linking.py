@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+KEPT_MENTIONS = "kept_mentions"
 _MENTIONS_FOR_A_TAGGER = 100
 _AS_IT_IS = Blend(encoder=1.0, head=1.0, prior=1.0)
 
@@ -84,18 +85,22 @@ class EntityLinking(Task):
         examples: Sequence[Example],
         unlabelled: Sequence[Example],
     ) -> Lesson:
+        from ..knowledge.encoder import Encoder
         from ..teaching.meanings import describe_meanings
         from ..teaching.names import index_of_graph
 
         if unlabelled:
             logger.warning("Entity linking learns nothing from unlabelled texts, so they are not used.")
-        model.set_prior(index_of_graph(teacher))
+        model.set_prior(
+            index_of_graph(teacher, Encoder(model.base_model, self.tokenizer, teacher.cache_dir, teacher.in_bf16))
+        )
         facts: list[tuple[str, object]] = [
             ("Index", f"{len(model.prior.name_entities):,} names of {len(model.prior.entity_rows):,} entities")
         ]
         if teacher.finder and teacher.meanings.roots.nnz:
             facts += describe_meanings(teacher.meanings, teacher.finder, {})
-        return self.further_lesson(model, examples)._replace(facts=facts)
+        lesson = self.further_lesson(model, examples)
+        return lesson._replace(facts=facts + lesson.facts)
 
     def further_lesson(self, model: KnowledgeBertPreTrainedModel, examples: Sequence[Example]) -> Lesson:
         """Labelled mentions become names."""
@@ -119,7 +124,12 @@ class EntityLinking(Task):
                 f"as {self._lexicon.entity_id(min(rows))}. Give the graph that the texts were labelled with."
             )
         buffers = with_labelled(index, mentions, count, partial(pool_texts, model.name_encoder, self.tokenizer))
+        self.settings[KEPT_MENTIONS] = self.settings.get(KEPT_MENTIONS, 0) + len(mentions)
         return Lesson(buffers, [], _AS_IT_IS, wants_fine_tuning=count >= _MENTIONS_FOR_A_TAGGER)
+
+    def card_facts(self) -> list[tuple[str, object]]:
+        kept = self.settings.get(KEPT_MENTIONS)
+        return [("Labelled mentions that it keeps as names, word for word", f"{kept:,}")] if kept else []
 
     def review(self, examples: Sequence[Example]) -> Notes:
         spans = [each for example in examples for each in example.label or ()]

@@ -1,6 +1,5 @@
 """One label for a pair of spans in a text."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 from ..configuration import KnowledgeBertConfig
 from ..data.examples import Example
 from ..data.sources import Source, structured
-from ..data.texts import label_name
+from ..data.texts import as_whole_number, label_name
 from ..files.records import Row, Table
 from ..modeling_relations import KnowledgeBertForRelationClassification
 from ..relation_pipeline import DEFAULT_LENGTH
@@ -17,8 +16,6 @@ from ..relations import PairReader, cuts_a_word, entity_of, in_words, span_in
 from ..tokenization import KnowledgeBertTokenizer
 from .base import Features, Forward, Head, Labels, Notes, Prediction
 from .text_classification import SINGLE, TextClassification
-
-logger = logging.getLogger(__name__)
 
 _ROLES = "head", "tail"
 _TEXTS, _LABELS = ("text", "sentence"), ("label", "relation")
@@ -56,6 +53,9 @@ class RelationClassification(TextClassification):
     default_length = DEFAULT_LENGTH
     priors = ()
     own_flags = ("negative_label",)
+    # Most pairs have no relation, the words around the spans say most, and entities' vectors help only to memorize.
+    defaults = {"class_balance": 0.5, "max_seq_length": 64}
+    learns_from_vectors = False
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
         super().__init__(tokenizer, config, **overrides)
@@ -83,20 +83,18 @@ class RelationClassification(TextClassification):
             raise ValueError("A pair has one relation. Remove --problem_type.")
         head = super().configure(examples, {**settings, "problem_type": SINGLE}, known)
         labels = {label.casefold(): label for label in head.classes}
-        if (given := settings.get("negative_label")) is None:
+        evident = list(filter(_SOUNDS_NEGATIVE.fullmatch, head.classes))
+        if not (given := settings.get("negative_label", evident[0] if len(evident) == 1 else None)):
+            if evident and given is None:
+                raise ValueError(f"{' and '.join(evident)} may each mean no relation. Name one with --negative_label.")
             return Head(head.labels, head.settings)
-        if (negative := labels.get(label_name(given).casefold())) is None:
+        if (negative := labels.get(as_whole_number(label_name(given)).casefold())) is None:
             raise ValueError(f"--negative_label {given} is not a label. Choose from: {', '.join(head.classes)}.")
         return Head(head.labels, {**head.settings, "negative_label": negative})
 
     @property
     def columns(self) -> tuple[str, ...]:
         return "text", *_ROLES
-
-    def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
-        for label in () if "negative_label" in self.settings else filter(_SOUNDS_NEGATIVE.fullmatch, self.labels):
-            logger.warning("F1 counts the label %r. If it means no relation, name it with --negative_label.", label)
-        return super().features(examples)
 
     def review(self, examples: Sequence[Example]) -> Notes:
         notes = super().review(examples)

@@ -1,6 +1,5 @@
 """One label, several labels or a number for a text or a pair."""
 
-import difflib
 import logging
 import re
 from collections import Counter, defaultdict
@@ -16,14 +15,14 @@ from ..batching import plain_ids
 from ..configuration import KnowledgeBertConfig
 from ..data.examples import Example
 from ..data.sources import Source
-from ..data.texts import read_texts
+from ..data.texts import as_whole_number, read_texts
 from ..layout import Layout, Segment
 from ..modeling import KnowledgeBertForSequenceClassification
 from ..modeling_base import KnowledgeBertPreTrainedModel
 from ..teaching.teacher import Lesson, Teacher
 from ..tokenization import KnowledgeBertTokenizer
 from .base import Features, Forward, Head, Labels, Notes, Prediction, Task
-from .labels import as_number, count_unknown, distinct_labels, keep_order, label_facts, with_declared
+from .labels import as_number, count_unknown, distinct_labels, in_order, keep_order, label_facts, unknown_label
 from .ranking import Ranks, r_precision_at_five, ranking_metrics
 
 logger = logging.getLogger(__name__)
@@ -82,6 +81,10 @@ class TextClassification(Task):
             uses = Counter(map(str.casefold, self._names.values()))
             by_name = {name.casefold(): label for label, name in self._names.items() if uses[name.casefold()] == 1}
             self._spellings = by_name | self._spellings
+        successors = tokenizer.lexicon.successors if tokenizer.lexicon else {}
+        self._successors = {
+            old: new for old, new in successors.items() if new in self._numbers and old not in self._numbers
+        }
         has_many = self.settings.get("labels_from_graph") and len(self.labels) > _MANY_LABELS
         self._top_k = self.settings.get("top_k", _TOP_K if has_many else 0)
         self.main_metric = {SINGLE: "accuracy", MULTIPLE: "rp_at_5" if has_many else "f1", REGRESSION: "mse"}[self.kind]
@@ -100,18 +103,19 @@ class TextClassification(Task):
         settings = {**settings, "problem_type": kind, "has_pairs": has_pairs}
         if kind == REGRESSION:
             return Head({"num_labels": 1, "problem_type": kind}, settings)
-        uses = [] if known.are_all else [name for label in labels for name in _listed(label)]
-        used = sorted(
-            distinct_labels(uses), key=lambda name: (as_number(name) is None, as_number(name) or 0, name.casefold())
-        )
-        counts = Counter(map(str.casefold, [*uses, *known.declared]))
-        for example in [each for each in examples if uses and counts[str(each.label).casefold()] == 1][:5]:
+        uses = [] if known.declared else [as_whole_number(name) for label in labels for name in _listed(label)]
+        counts = Counter(map(str.casefold, uses))
+        for example in [each for each in examples if counts[str(each.label).casefold()] == 1][:5]:
             logger.warning("%s is the only example of the label %r. Is it mistyped?", example.place, example.label)
-        id2label = keep_order(with_declared(used, known.declared), known.of_head)
+        id2label = keep_order(known.declared or in_order(distinct_labels(uses)), known.of_head)
         if len(id2label) < 2:
             raise ValueError(f"The only label is {list(id2label.values())}. Give at least two classes.")
         # The labels of a pair say how its texts relate, which no entity describes.
         return Head({"id2label": id2label, "problem_type": kind}, settings, list(id2label.values()), not has_pairs)
+
+    @classmethod
+    def labels_in(cls, example: Example) -> list[str]:
+        return _listed(example.label)
 
     @property
     def further_outputs(self) -> tuple[str, ...]:
@@ -132,10 +136,9 @@ class TextClassification(Task):
         examples: Sequence[Example],
         unlabelled: Sequence[Example],
     ) -> Lesson | None:
-        from ..teaching.class_prior import MAX_EXAMPLES
         from ..teaching.classes import MAX_UNLABELLED, sample, teach_classes
 
-        examples = sample(examples, MAX_EXAMPLES)
+        examples = sample(examples, len(examples))
         labelled = {example.texts for example in examples}
         others = sample(
             list({each.texts: each for each in unlabelled if each.texts not in labelled}.values()), MAX_UNLABELLED
@@ -156,23 +159,31 @@ class TextClassification(Task):
             if (number := as_number(re.sub(r",(?!\d{3}$)", ".", str(example.label)))) is None:
                 raise ValueError(f"{example.place}: the label {example.label!r} is not a number such as 0.5. Mend it.")
             return number
-        names = [
-            name if name in self._numbers else self._spellings.get(re.sub(r"(?<=\d)\.0+$", "", name.casefold()), name)
-            for name in _listed(example.label)
-        ]
+        names = list(map(self._spelled, _listed(example.label)))
         if self.kind == SINGLE and len(names) != 1:
             raise ValueError(f"{example.place} has {len(names)} labels. Give one, or use --problem_type {MULTIPLE}.")
         return list(dict.fromkeys(names)) if self.kind == MULTIPLE else names[0]
 
+    def _spelled(self, label: str) -> str:
+        """As the model has it, if it does."""
+        if label in self._numbers or label in self._successors:
+            return self._successors.get(label, label)
+        whole = re.sub(r"(?<=\d)\.0+$", "", as_whole_number(label)).casefold()
+        return self._spellings.get(label.casefold()) or self._spellings.get(whole, label)
+
     def _label_numbers(self, example: Example) -> list[int]:
         wanted = _listed(self._wanted(example))
         if unknown := [name for name in wanted if name not in self._numbers]:
-            nearest = difflib.get_close_matches(unknown[0].casefold(), self._spellings, cutoff=0.3)
-            raise ValueError(
-                f"{example.place}: {unknown[0]!r} is not the id, or the name, of just one of the graph's labels. The "
-                f"nearest are: {', '.join(f'{self._spellings[each]} ({each})' for each in nearest) or 'none'}."
-            )
+            raise unknown_label(example.place, unknown[0], self._spellings)
         return [self._numbers[name] for name in wanted]
+
+    def check_labels(self, examples: Sequence[Example]) -> None:
+        if self.kind != REGRESSION:
+            self.label_counts(examples)
+
+    def label_counts(self, examples: Sequence[Example]) -> np.ndarray:
+        numbers = [number for example in examples for number in self._label_numbers(example)]
+        return np.bincount(numbers, minlength=len(self.labels))
 
     def shortened(self, example: Example) -> Example:
         texts = tuple(map(self._beginning, example.texts))
@@ -251,6 +262,8 @@ class TextClassification(Task):
             logger.warning(
                 "These have the same text and different labels: %s.", "; ".join(each.place for each in same[:5])
             )
+        retired = (name in self._successors for each in examples for name in _listed(each.label))
+        notes["labels with a retired id, which were taken for its successor"] = sum(retired)
         notes["texts that occur with different labels"] = len(rivals)
         return notes + count_unknown((name for each in examples for name in _listed(self._wanted(each))), self.labels)
 

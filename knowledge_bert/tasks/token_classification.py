@@ -21,7 +21,7 @@ from ..tagging import TaggerInput, as_whole_words, tagger_inputs
 from ..teaching.teacher import Blend, Lesson, Teacher
 from ..tokenization import KnowledgeBertTokenizer
 from .base import Features, Forward, Head, Labels, Notes, Prediction, Task
-from .labels import count_unknown, distinct_labels, keep_order, label_facts, with_declared
+from .labels import count_unknown, distinct_labels, keep_order, label_facts, unknown_label
 
 if TYPE_CHECKING:
     from ..knowledge.pack import KnowledgePack
@@ -44,7 +44,10 @@ class TokenClassification(Task):
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
         super().__init__(tokenizer, config, **overrides)
         self.tags = [config.id2label[index] for index in range(config.num_labels)]
-        self._spellings = {tag[2:].casefold(): tag[2:] for tag in self.tags}
+        self._spellings = {tag[2:].casefold(): tag[2:] for tag in self.tags if tag != "O"}
+        successors = tokenizer.lexicon.successors if tokenizer.lexicon else {}
+        retired = {old.casefold(): new for old, new in successors.items() if new.casefold() in self._spellings}
+        self._spellings = retired | self._spellings
 
     @classmethod
     def read(cls, source: Source) -> Iterable[Example]:
@@ -52,12 +55,7 @@ class TokenClassification(Task):
 
     @classmethod
     def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known: Labels) -> Head:
-        used = (
-            []
-            if known.are_all
-            else sorted(distinct_labels(each.label for example in examples for each in example.label))
-        )
-        types = with_declared(used, known.declared)
+        types = known.declared or sorted(distinct_labels(each.label for example in examples for each in example.label))
         if not types:
             raise ValueError(
                 "No training example has an entity. Check the tags, or name their column with --label_column."
@@ -75,6 +73,10 @@ class TokenClassification(Task):
         return list(dict.fromkeys(tag[2:] for tag in labels if tag != "O"))
 
     @classmethod
+    def labels_in(cls, example: Example) -> list[str]:
+        return [each.label for each in example.label]
+
+    @classmethod
     def pack_for(cls, pack: KnowledgePack, meanings: Meanings) -> KnowledgePack:
         from ..knowledge.relinking import prefer
 
@@ -90,6 +92,7 @@ class TokenClassification(Task):
         from ..knowledge.hierarchy import parents_matrix
         from ..knowledge.indexing import graph_of
         from ..teaching.meanings import describe_meanings
+        from ..teaching.settings import FitSettings
         from ..teaching.tag_prior import declared_types, fit_tag_prior, learned_types, tagger_weight
 
         meanings, fusion = teacher.meanings, model.base_model.fusion
@@ -107,7 +110,12 @@ class TokenClassification(Task):
             types = learned_types(types, parents_matrix(graph_of(teacher.pack.lexicon)), mentions, len(meanings.labels))
         numbers = {tag: number for number, tag in enumerate(self.tags)}
         buffers = fit_tag_prior(types, meanings.labels, numbers, self.features(examples)[0] if examples else [])
-        commonest = [entity for entity, _ in Counter(each.entity for each in mentions).most_common()]
+        texts_with = Counter(
+            row - 1
+            for links in self.links(list({each.text: each for each in examples}.values()))
+            for row in {link[2] for link in links}
+        )
+        commonest = [entity for entity, count in texts_with.most_common() if count >= FitSettings.min_texts]
         learned = {
             label: [each for each in commonest if types[each] == number][:3]
             for number, label in enumerate(meanings.labels, 1)
@@ -142,6 +150,12 @@ class TokenClassification(Task):
         )
         return {each for each in spans if each.start < each.end}
 
+    def check_labels(self, examples: Sequence[Example]) -> None:
+        for example in examples:
+            for label in self.labels_in(example):
+                if label.casefold() not in self._spellings:
+                    raise unknown_label(example.place, label, self._spellings)
+
     def review(self, examples: Sequence[Example]) -> Notes:
         labels = (each.label for example in examples for each in self._wanted(example))
         notes = count_unknown(labels, self._spellings.values())
@@ -163,16 +177,12 @@ class TokenClassification(Task):
         for example, laid_out in zip(examples, self._inputs(examples), strict=True):
             tags = ["O"] * len(laid_out.words)
             for entity in sorted(example.label, key=lambda each: each.start - each.end):
-                if entity.label.casefold() not in self._spellings:
-                    raise ValueError(
-                        f"{example.place}: {entity.label!r} is none of the graph's labels. Give an entity's id."
-                    )
                 inside = laid_out.words_in(entity.start, entity.end)
                 if any(tags[index] != "O" for index in inside):
                     notes["entities left out of training, as they overlap a longer one"] += 1
                     continue
                 for index in inside:
-                    tags[index] = f"{'B' if index == inside[0] else 'I'}-{entity.label}"
+                    tags[index] = f"{'B' if index == inside[0] else 'I'}-{self._spellings[entity.label.casefold()]}"
             features += laid_out.labelled([numbers[tag.casefold()] for tag in tags])
         return features, notes
 
@@ -185,6 +195,9 @@ class TokenClassification(Task):
             read = np.flatnonzero(probabilities.any(axis=1))
             scores, spans = probabilities[read], [laid_out.words[index] for index in read]
             tags = [self.config.id2label[index] for index in scores.argmax(1).tolist()]
+            for index, word in enumerate(read.tolist()):
+                if word in laid_out.list_items and tags[index][0] in "IMEL":
+                    tags[index] = f"B{tags[index][1:]}"
             starts, confidence = [start for start, _ in spans], scores.max(1)
             entities = [
                 {

@@ -7,8 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from ..knowledge.backbone import Backbone
-from .teacher import Teacher
+from ..knowledge.encoder import Encoder
+from ..knowledge.graph import KnowledgeGraph
+from .meanings import Meanings
+from .settings import FitSettings
+from .texts import indicator_matrix
 
 # Encoding is what takes the time, so a large graph is sampled.
 _MAX_BELOW = 10_000
@@ -18,16 +21,29 @@ _DEFINITION_CHARACTERS = 400
 _DEFINITION_CHARACTERS_BELOW = 160
 _SENTENCES_IN_ALL = 5_000
 
-_BELOW_WEIGHT = 0.4  # of an entity below a label, beside the label's own
-_SIZE_POWER = 0.4  # a large branch is likelier than a small one, but not in proportion
 _SENTENCE_BREAK = re.compile(r"(?<=[^\W\d_A-Z]{2}[.!?])\s+(?=[A-Z])|(?<=[。！？])")
+
+Wording = dict[str, float]  # some ways to say an entity, with their weights
+
+
+class Pairs(NamedTuple):
+    """Each pair of a label and an entity that it stands for, the labels' own entities first.
+
+    Attributes:
+        entities: Rows of the lexicon; 0 for the name of a label that has no entity.
+        is_root: Whether the entity is the label's own, and not one below that.
+    """
+
+    labels: np.ndarray
+    entities: np.ndarray
+    weights: np.ndarray
+    is_root: np.ndarray
 
 
 class Descriptions(NamedTuple):
-    """One for each pair of a label and an entity that it stands for. A label with none has its own name.
+    """One for each of some `Pairs`.
 
     Attributes:
-        entities: Rows of the lexicon; 0 for a label's own name.
         words: `[descriptions, vocabulary]`: the weighted share of the entity's texts that hold each token.
     """
 
@@ -37,16 +53,39 @@ class Descriptions(NamedTuple):
     vectors: np.ndarray
     words: sparse.csr_matrix
 
+    @property
+    def mean(self) -> np.ndarray:
+        return self.vectors.mean(0)
 
-def token_matrix(ids: list[list[int]], size: int) -> sparse.csr_matrix:
-    """Ones at the distinct ids of each row."""
-    rows = np.repeat(np.arange(len(ids)), list(map(len, ids)))
-    columns = np.fromiter((each for row in ids for each in row), np.int64)
-    return sparse.csr_matrix((np.ones(len(rows), bool), (rows, columns)), (len(ids), size)).astype(np.float32)
+    @property
+    def grounded_share(self) -> float:
+        """Of the labels, those that stand for an entity."""
+        return len(np.unique(self.labels[self.entities > 0])) / (self.labels.max() + 1)
 
 
-def _texts_of(entity: dict[str, Any], aliases: int, characters: int, sentences: int) -> dict[str, float]:
-    """Some ways to say an entity, with their weights. Each kind of text weighs the same, however many there are."""
+def pairs_of(meanings: Meanings, settings: FitSettings) -> Pairs:
+    """Large branches are sampled. A large branch is likelier than a small one, but not in proportion."""
+    roots, below = meanings.roots.tocoo(), (meanings.members > meanings.roots).T.tocsr()
+    sizes, bare = below.getnnz(axis=1), np.flatnonzero(~meanings.is_grounded)
+    cap = int(sizes.max(initial=0))
+    while cap > 1 and np.minimum(sizes, cap).sum() > _MAX_BELOW:
+        cap = int(cap * 0.9)
+    random = np.random.default_rng(0)
+    sampled = [np.sort(random.permutation(below[label].indices)[:cap]) for label in np.flatnonzero(sizes)]
+    above = np.repeat(np.arange(len(sizes)), np.minimum(sizes, cap))
+    labels = np.concatenate([roots.col, above, bare])
+    below_weights = settings.below_weight * np.maximum(sizes[above] / max(cap, 1), 1)
+    weights = np.concatenate([np.ones(roots.nnz), below_weights, np.ones(len(bare))])
+    return Pairs(
+        labels,
+        np.concatenate([roots.row, *sampled, np.full(len(bare), -1)]).astype(np.int64) + 1,
+        weights / np.bincount(labels, weights)[labels] ** settings.size_power,
+        np.arange(len(labels)) < roots.nnz,
+    )
+
+
+def _wording(entity: dict[str, Any], aliases: int, characters: int, sentences: int) -> Wording:
+    """Each kind of text weighs the same, however many there are."""
     name, definition = entity["name"], entity["definition"]
     kinds = [
         [f"{name}: {definition[:characters]}" if definition else name],
@@ -62,55 +101,38 @@ def _texts_of(entity: dict[str, Any], aliases: int, characters: int, sentences: 
     return weights
 
 
-def _pairs(teacher: Teacher) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Entities, their labels, their weights, and whether each is the label's own. Large branches are sampled."""
-    meanings = teacher.meanings
-    roots, below = meanings.roots.tocoo(), (meanings.members > meanings.roots).T.tocsr()
-    sizes = below.getnnz(axis=1)
-    cap = int(sizes.max(initial=0))
-    while cap > 1 and np.minimum(sizes, cap).sum() > _MAX_BELOW:
-        cap = int(cap * 0.9)
-    random = np.random.default_rng(0)
-    sampled = {label: np.sort(random.permutation(below[label].indices)[:cap]) for label in np.flatnonzero(sizes)}
-    labels = np.repeat(np.arange(len(sizes)), np.minimum(sizes, cap))
-    weights = _BELOW_WEIGHT * np.maximum(sizes[labels] / max(cap, 1), 1)
-    is_root = np.arange(roots.nnz + len(labels)) < roots.nnz
-    return (
-        np.concatenate([roots.row, *sampled.values()]),
-        np.append(roots.col, labels),
-        np.append(np.ones(roots.nnz), weights),
-        is_root,
-    )
+def wordings_of(pairs: Pairs, labels: list[str], graph: KnowledgeGraph | None, names_only: bool) -> list[Wording]:
+    entities = iter(graph.entities.take(pairs.entities[pairs.entities > 0] - 1).to_pylist() if graph else ())
+    roots = max(int(pairs.is_root.sum()), 1)
+    of_root = min(_ALIASES_IN_ALL // roots, 100), _DEFINITION_CHARACTERS, _SENTENCES_IN_ALL // roots * (roots < 1000)
+    of_others = _ALIASES_BELOW, _DEFINITION_CHARACTERS_BELOW, 0
+
+    def wording(label: int, row: int, is_root: bool) -> Wording:
+        if not row:
+            return {labels[label].replace("_", " "): 1.0}
+        entity = next(entities)
+        return {entity["name"]: 1.0} if names_only else _wording(entity, *(of_root if is_root else of_others))
+
+    return list(map(wording, pairs.labels, pairs.entities, pairs.is_root))
 
 
-def describe_labels(teacher: Teacher, vocabulary: int) -> Descriptions:
-    positions, labels, weights, is_root = _pairs(teacher)
-    entities = teacher.pack.graph.entities.take(positions).to_pylist() if teacher.pack else []
-    roots = max(int(is_root.sum()), 1)
-    if teacher.prior == "names":
-        said = [{entity["name"]: 1.0} for entity in entities]
-    else:
-        own = (
-            min(_ALIASES_IN_ALL // roots, 100),
-            _DEFINITION_CHARACTERS,
-            _SENTENCES_IN_ALL // roots if roots < 1000 else 0,
-        )
-        below = _ALIASES_BELOW, _DEFINITION_CHARACTERS_BELOW, 0
-        said = [_texts_of(entity, *(own if root else below)) for entity, root in zip(entities, is_root, strict=True)]
-    bare = np.flatnonzero(~teacher.meanings.is_grounded)
-    said += [{teacher.meanings.labels[index].replace("_", " "): 1.0} for index in bare]
-    labels, weights = np.append(labels, bare), np.append(weights, np.ones(len(bare)))
-
-    numbers = {text: number for number, text in enumerate(dict.fromkeys(text for each in said for text in each))}
-    cells = [(row, numbers[text], weight) for row, each in enumerate(said) for text, weight in each.items()]
+def _mixing(wordings: list[Wording]) -> tuple[list[str], sparse.csr_matrix]:
+    """The distinct texts, and each one's share in each wording."""
+    numbers = {text: number for number, text in enumerate(dict.fromkeys(text for each in wordings for text in each))}
+    cells = [(row, numbers[text], weight) for row, each in enumerate(wordings) for text, weight in each.items()]
     rows, columns, values = zip(*cells, strict=True)
-    mixing = normalize(sparse.csr_matrix((values, (rows, columns)), dtype=np.float32), "l1")
-    backbone, texts = Backbone(teacher.backbone, teacher.in_bf16), list(numbers)
-    vectors = mixing @ normalize(backbone.encode(texts, teacher.cache_dir, by_mean=True), copy=False)
-    return Descriptions(
-        labels=labels,
-        entities=np.append(positions + 1, np.zeros(len(bare), dtype=np.int64)),
-        weights=weights / np.bincount(labels, weights)[labels] ** _SIZE_POWER,
-        vectors=normalize(vectors),
-        words=mixing @ token_matrix(backbone.token_ids(texts), vocabulary),
-    )
+    return list(numbers), normalize(sparse.csr_matrix((values, (rows, columns)), dtype=np.float32), "l1")
+
+
+def vectors_of(wordings: list[Wording], encoder: Encoder) -> np.ndarray:
+    texts, mixing = _mixing(wordings)
+    return normalize(mixing @ normalize(encoder.encode(texts), copy=False))
+
+
+def describe(
+    pairs: Pairs, wordings: list[Wording], encoder: Encoder, vectors: np.ndarray | None = None
+) -> Descriptions:
+    """The wordings are encoded, unless their `vectors` are known."""
+    texts, mixing = _mixing(wordings)
+    words = mixing @ indicator_matrix(encoder.token_ids(texts), encoder.vocabulary_size)
+    return Descriptions(*pairs[:3], vectors_of(wordings, encoder) if vectors is None else vectors, words)

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from ..arguments.flags import TeacherArguments
-from ..data.label_entities import LabelEntity
+from ..data.label_entities import NO_ENTITY, LabelEntity
+from ..data.texts import counts_classes
 from ..knowledge.finding import Finder
-from ..knowledge.hierarchy import all_below, marking, parents_matrix
+from ..knowledge.hierarchy import all_below, marking, members_of, parents_matrix, require_hierarchy
 from ..knowledge.indexing import graph_of
 from ..knowledge.pack import KnowledgePack
 from ..knowledge.vectors import derangement, parse_vectors
@@ -38,14 +39,26 @@ class Meanings(NamedTuple):
         return self.roots.getnnz(axis=0) > 0
 
 
-def declared_roots(arguments: TeacherArguments, table: Sequence[LabelEntity], finder: Finder) -> Roots:
-    """The labels that the flags name, with their entities."""
+def declared_roots(
+    arguments: TeacherArguments, table: Sequence[LabelEntity], finder: Finder, excluded: set[str]
+) -> Roots:
+    """The labels that the flags name, with their entities. An `excluded` id is no label."""
+    if table or arguments.labels_under:
+        require_hierarchy(finder.graph)
     if table:
-        roots: Roots = {}
         spellings: dict[str, str] = {}
-        for row, position in zip(table, finder.resolve([(row.place, row.entity) for row in table]), strict=True):
-            roots.setdefault(spellings.setdefault(row.label.casefold(), row.label), []).append(position)
-        return roots
+        labels = [spellings.setdefault(row.label.casefold(), row.label) for row in table]
+        roots: Roots = {label: [] for label in labels}
+        grounded = [(label, row) for label, row in zip(labels, table, strict=True) if row.entity != NO_ENTITY]
+        for (label, _), position in zip(
+            grounded, finder.resolve([(row.place, row.entity) for _, row in grounded]), strict=True
+        ):
+            roots[label].append(position)
+        return {
+            label: each
+            for label, each in roots.items()
+            if label not in excluded or finder.with_ids([label])[0] not in each or len(each) > 1
+        }
     positions = np.arange(len(finder.graph))
     if arguments.labels_under:
         tops = finder.resolve([("--labels_under", name) for name in arguments.labels_under])
@@ -55,13 +68,16 @@ def declared_roots(arguments: TeacherArguments, table: Sequence[LabelEntity], fi
             f"{len(positions):,} labels are over the limit of {_MAX_LABELS:,}. Keep some branches with --labels_under."
         )
     ids = finder.graph.entities["id"].take(positions).to_pylist()
-    return {entity_id: [position] for entity_id, position in zip(ids, positions.tolist(), strict=True)}
+    return {
+        entity_id: [position]
+        for entity_id, position in zip(ids, positions.tolist(), strict=True)
+        if entity_id not in excluded
+    }
 
 
 def evident_roots(labels: Sequence[str], finder: Finder) -> Roots:
     """Labels are taken for entities only if most of them are an id, or the name of just one entity."""
-    counts_classes = all(label.isdecimal() and int(label) <= len(labels) for label in labels)
-    if counts_classes:  # 0, 1, 2 are no ids, even where the graph has them
+    if all(counts_classes(label, len(labels)) for label in labels):
         return {}
     roots = {}
     for label, position in zip(labels, finder.with_ids(list(labels)).tolist(), strict=True):
@@ -80,8 +96,7 @@ def meanings_of(labels: list[str], declared: Roots, finder: Finder, pack: Knowle
     are_entities = groups == [[position] for position in finder.with_ids(labels).tolist()]
     roots = members = marking(groups, len(pack))
     if prior == "graph":
-        # An entity below two labels, of which one is below the other, belongs to the nearer.
-        members = all_below(parents_matrix(graph_of(pack.lexicon)), roots, stops=roots.getnnz(axis=1) > 0)
+        members = members_of(parents_matrix(graph_of(pack.lexicon)), roots)
         if parse_vectors(pack.info["vectors"])[0]:  # a control, whose labels must get the wrong entities
             wrong = derangement(len(pack), np.random.default_rng(int(pack.lexicon.fingerprint, 16)))
             roots, members = roots[wrong], members[wrong]

@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from ..knowledge.aliases import LinkerOptions
-from ..knowledge.backbone import Backbone
+from ..knowledge.encoder import Encoder
 from ..knowledge.indexing import linkable_entities
 from ..knowledge.pack import KnowledgePack
 from ..knowledge.relinking import cut_off_ids
@@ -81,7 +81,7 @@ def _as_bytes(names: Sequence[str]) -> dict[str, Tensor]:
     }
 
 
-def index_of_graph(teacher: Teacher) -> dict[str, Tensor]:
+def index_of_graph(teacher: Teacher, encoder: Encoder) -> dict[str, Tensor]:
     """The buffers of a `NameIndex`. The "names" prior has only each entity's own name."""
     assert teacher.pack is not None and teacher.finder is not None
     graph, knows_all = teacher.pack.graph, teacher.prior == "graph"
@@ -93,7 +93,7 @@ def index_of_graph(teacher: Teacher) -> dict[str, Tensor]:
     defined = [place for place, each in enumerate(entities) if each["definition"] and knows_all]
     texts = [name.lower() for name in names]
     texts += [f"{entities[i]['name']}: {entities[i]['definition'][:_DEFINITION_CHARACTERS]}" for i in defined]
-    encoded = normalize(Backbone(teacher.backbone, teacher.in_bf16).encode(texts, teacher.cache_dir, by_mean=True))
+    encoded = normalize(encoder.encode(texts))
     vectors = encoded[: len(names)]
 
     descriptions = vectors[is_own]

@@ -20,7 +20,7 @@ class Teacher(NamedTuple):
     meanings: Meanings
     pack: KnowledgePack | None
     finder: Finder | None
-    backbone: str
+    declares_labels: bool
     cache_dir: str | None
     in_bf16: bool  # whether the encoder runs so
 

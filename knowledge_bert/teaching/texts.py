@@ -1,20 +1,14 @@
 """The user's texts as a class prior sees them, through the encoder before any fine-tuning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from scipy import sparse
 from sklearn.preprocessing import normalize
-from tqdm.auto import tqdm
 
-from ..families import mean_of_tokens
-from ..modeling_base import KnowledgeBertPreTrainedModel
-from ..tokenization import KnowledgeBertTokenizer
-from .descriptions import token_matrix
-
-_TOKENS_A_BATCH = 2048
+from ..knowledge.encoder import Encoder
+from ..modeling_base import EntityTable
 
 
 class Texts(NamedTuple):
@@ -25,51 +19,49 @@ class Texts(NamedTuple):
     entities: sparse.csr_matrix
     entity_vectors: np.ndarray
 
-    def rows(self, which: slice) -> "Texts":
+    def rows(self, which: slice | np.ndarray) -> "Texts":
         return Texts(*(each[which] for each in self))
+
+    def parts(self, size: int) -> Iterator["Texts"]:
+        return (self.rows(slice(start, start + size)) for start in range(0, self.size, size))
 
     @property
     def size(self) -> int:
         return len(self.vectors)
 
+    @property
+    def distinct(self) -> np.ndarray:
+        """One row for each set of tokens: a text that was pasted twice is still one text."""
+        starts, tokens = self.words.indptr, self.words.indices
+        rows = {frozenset(tokens[starts[row] : starts[row + 1]].tolist()): row for row in range(self.size)}
+        return np.fromiter(rows.values(), np.int64)
 
-@torch.inference_mode()
-def _encode(
-    model: KnowledgeBertPreTrainedModel, tokenizer: KnowledgeBertTokenizer, inputs: Sequence[dict[str, Any]]
-) -> np.ndarray:
-    lengths = [len(each["input_ids"]) for each in inputs]
-    waiting, vectors = (
-        np.argsort(lengths, kind="stable")[::-1],
-        np.zeros((len(inputs), model.config.hidden_size), np.float32),
-    )
-    with tqdm(total=len(inputs), desc="Encoding the texts", unit="text", delay=1, mininterval=1) as progress:
-        while len(waiting):
-            indices, waiting = np.split(waiting, [max(_TOKENS_A_BATCH // lengths[waiting[0]], 1)])
-            batch = tokenizer.pad([inputs[index] for index in indices], return_tensors="pt").to(model.device)
-            states = model.eval().base_model(**batch).last_hidden_state
-            vectors[indices] = mean_of_tokens(states, batch["attention_mask"]).float().cpu().numpy()
-            progress.update(len(indices))
-    return vectors
+    def holders(self, least: int) -> np.ndarray:
+        """For each token, how many distinct texts have it; 0 if fewer than `least` do, as it would give those away."""
+        counts = self.words[self.distinct].getnnz(axis=0)
+        return np.where(counts >= least, counts, 0)
+
+
+def indicator_matrix(ids: Sequence[Sequence[int]], size: int) -> sparse.csr_matrix:
+    """Ones at the distinct ids of each row."""
+    rows = np.repeat(np.arange(len(ids)), list(map(len, ids)))
+    columns = np.fromiter((each for row in ids for each in row), np.int64)
+    return sparse.csr_matrix((np.ones(len(rows), bool), (rows, columns)), (len(ids), size)).astype(np.float32)
 
 
 def unit_rows(matrix: Any) -> Any:
     return normalize(matrix) if matrix.shape[0] else matrix
 
 
-def read_texts(
-    model: KnowledgeBertPreTrainedModel,
-    tokenizer: KnowledgeBertTokenizer,
-    inputs: Sequence[dict[str, Any]],
-    with_entities: bool,
-) -> Texts:
-    table = model.base_model.entity_table
-    linked: list[list[int]] = [each["knowledge_ids"] if with_entities and table is not None else [] for each in inputs]
-    entities = token_matrix(linked, model.config.num_entities + 1)
+def encode_texts(encoder: Encoder, inputs: Sequence[dict[str, Any]], table: EntityTable | None, links: bool) -> Texts:
+    """Without `links`, or without an entity table, the texts have no entities."""
+    linked: list[list[int]] = [each["knowledge_ids"] if links and table is not None else [] for each in inputs]
+    entities = indicator_matrix(linked, 1 if table is None else len(table.weight))
     used = np.unique(entities.indices)
     vectors = np.zeros((len(used), 1)) if table is None else table.weight.detach().cpu()[used].float().numpy()
     return Texts(
-        unit_rows(_encode(model, tokenizer, inputs)),
-        token_matrix([each["input_ids"] for each in inputs], model.config.text_config.vocab_size),
+        unit_rows(encoder.encode_inputs(inputs)),
+        indicator_matrix([each["input_ids"] for each in inputs], encoder.vocabulary_size),
         entities,
         unit_rows(entities[:, used] @ vectors).astype(np.float32),
     )

@@ -51,7 +51,7 @@ def _training_summary(arguments: RunArguments, trainer: TaskTrainer) -> str:
             (
                 "the fusion",
                 flags.fusion_learning_rate,
-                any("model.fusion." in name for name, _ in trainer.model.named_parameters()),
+                any("model.fusion." in name and each.requires_grad for name, each in trainer.model.named_parameters()),
             ),
             (f"LoRA adapters of rank {flags.lora_rank}", flags.fusion_learning_rate, flags.lora_rank),
         )

@@ -1,6 +1,7 @@
 """Refuse the flags that do not suit a run's task or its data, before any work is done."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from transformers import Trainer, TrainingArguments
@@ -8,11 +9,13 @@ from transformers.integrations import get_available_reporting_integrations
 
 from ..arguments.flags import changed
 from ..arguments.run import RunArguments
+from ..data.examples import Example
 from ..data.splits import Splits
 from ..files.results import load_json
 from ..files.text import check_exists
 from ..tasks import TASKS
 from ..tasks.base import Head, Task
+from ..teaching.selection import covers_labels
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +57,25 @@ def check_flags(arguments: RunArguments, splits: Splits) -> None:
                 f"--ablation_dir {folder} holds an ablation of {stored['task']}, and this run is of "
                 f"{arguments.model.task}. Give this task's own, or remove the flag."
             )
+
+
+def check_going_on(arguments: RunArguments, task: Task, examples: Sequence[Example]) -> None:
+    """A checkpoint keeps none of its texts, so its prior cannot be fitted again: new rows can only fine-tune it."""
+    counts = task.label_counts(examples)
+    if not arguments.training.do_train:
+        reason = "With no epochs, the rows would change nothing"
+    elif counts is not None and not covers_labels(counts):
+        reason = (
+            f"The rows have {(counts > 0).sum()} of its {len(counts)} labels, so fine-tuning would wreck the others"
+        )
+    else:
+        return
+    backbone = (task.config.pack or {}).get("backbone", {}).get("name") or "BACKBONE"
+    raise ValueError(
+        f"{arguments.backbone} has a prior, which cannot be fitted again without its graph and its earlier rows. "
+        f"{reason}. Repeat its first command with all of the rows: knowledge-bert train --task {task.name} "
+        f"--model_name_or_path {backbone} --knowledge GRAPH --train_file OLD_ROWS NEW_ROWS, and its other flags."
+    )
 
 
 def check_head(arguments: RunArguments, task: type[Task], head: Head, labels_of_start: list[str]) -> None:

@@ -5,10 +5,10 @@ from pathlib import Path
 from statistics import fmean
 
 from ..arguments.run import RunArguments
-from ..files.results import RUN_REPORT, UNFINISHED, load_json, write_json
+from ..files.results import RUN_REPORT, load_json, write_json
 from ..tasks.metrics import lower_is_better
-from .folder import clear_results, is_finished
-from .inputs import beginning, shared_pack, with_pack
+from .folder import RunFolder
+from .inputs import check_inputs, shared_pack, with_pack
 from .planning import plan_run
 from .result import TrainingRun
 from .run import run
@@ -31,39 +31,47 @@ def best_epoch(folders: list[Path]) -> int:
     return (min if lower_is_better(metric) else max)(epochs, key=means.__getitem__)
 
 
-def cross_validate(arguments: RunArguments, folder: Path) -> TrainingRun:
-    training, data, kept_folder = arguments.training, arguments.data, folder if arguments.output.output_dir else None
-    if training.push_to_hub:
+def cross_validate(arguments: RunArguments, path: Path) -> TrainingRun:
+    if arguments.training.push_to_hub:
         raise ValueError("Cross-validation makes a model for each fold. Push one of them with `knowledge-bert push`.")
-    with beginning(arguments, folder, settings_of(arguments)) as inputs:
-        pack = shared_pack(arguments, inputs.splits, folder / "pack")
-        plan_run(arguments, inputs, pack)  # a wrong label shows here, while an earlier run's folds can still be kept
-    shared = with_pack(arguments, folder / "pack") if (folder / "pack").exists() else arguments
+    folder = RunFolder(path, arguments, settings_of(arguments))
+    with folder.held():
+        return _cross_validate(arguments, folder)
 
-    folds = {
-        fold: folder / f"fold-{fold}" for fold in (range(data.num_folds or 0) if data.fold is None else [data.fold])
-    }
+
+def _cross_validate(arguments: RunArguments, folder: RunFolder) -> TrainingRun:
+    training, data, inputs = arguments.training, arguments.data, check_inputs(arguments)
+    kept_folder, pack = (
+        folder.path if arguments.output.output_dir else None,
+        shared_pack(arguments, folder.work / "pack"),
+    )
+    plan_run(arguments, inputs, pack)  # a wrong label shows here, before any fold is replaced
+    folder.begin()
+    shared = with_pack(arguments, folder.work / "pack") if (folder.work / "pack").exists() else arguments
+
+    numbers = range(data.num_folds or 0) if data.fold is None else [data.fold]
+    folds = {fold: folder.path / f"fold-{fold}" for fold in numbers}
     for fold, place in folds.items():
-        if not is_finished(place):
+        # A finished fold may be an earlier run's.
+        if not (done := folder.work / place.name).exists():
             logger.info("Fold %s of %s.", fold + 1, data.num_folds)
             run(
-                shared.but(fold=fold, output_dir=place, overwrite_output_dir=False),
-                place,
-                saves_model=bool(kept_folder),
+                shared.but(fold=fold, output_dir=place, overwrite_output_dir=True), place, saves_model=bool(kept_folder)
             )
+            if folder.writes:
+                done.touch()
     training.distributed_state.wait_for_everyone()
-    if not training.should_save:
+    if not folder.writes:
         return TrainingRun({}, {"main_metric": "", "coverage": {}}, kept_folder, pack)
 
-    if arguments.output.overwrite_output_dir:
-        clear_results(folder)
     epoch = best_epoch(list(folds.values())) if data.select_epoch and training.do_train else None
     scored = {fold: place / "epochs" / str(epoch) if epoch else place for fold, place in folds.items()}
     results = {fold: results_in(place) for fold, place in scored.items()}
     means = {key: fmean(each[key] for each in results.values()) for key in next(iter(results.values()))}
-    write_json(folder / "fold_results.json", {"best_epoch": epoch, "folds": results})
-    write_results(means, folder)
-    (folder / UNFINISHED).unlink()
+    _ = pack and pack.graph  # its files may be gone by the time that it is asked for
+    with folder.finishing(frozenset(place.name for place in folds.values())) as staged:
+        write_json(staged / "fold_results.json", {"best_epoch": epoch, "folds": results})
+        write_results(means, staged)
     report = load_json(next(iter(folds.values())) / RUN_REPORT)
     report["one_class"] = one_class_splits(inputs.task, list(scored.values()))
     return TrainingRun(

@@ -1,7 +1,6 @@
-"""Check a run's inputs, claim its folder, and get its pack."""
+"""Check a run's inputs, and get its pack."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,8 +20,6 @@ from ..knowledge.pack import KnowledgePack
 from ..stored_pack import PACK_FILE, resolve_pack
 from ..tasks import TASKS, Task
 from .checks import check_flags
-from .folder import check_folder, claiming
-from .settings import Settings
 
 
 class Inputs(NamedTuple):
@@ -96,29 +93,18 @@ def _check_teacher(arguments: RunArguments, goes_on: bool) -> None:
         raise ValueError("--knowledge is missing. The labels' entities are looked up in it.")
 
 
-@contextmanager
-def beginning(arguments: RunArguments, folder: Path, settings: Settings) -> Iterator[Inputs]:
-    """Check the inputs and claim the folder. If that fails, or what is done inside, the folder stays as it was."""
-    training = arguments.training
-    starts_afresh = check_folder(folder, settings, arguments)
-    inputs = check_inputs(arguments)
-    training.distributed_state.wait_for_everyone()
-    with claiming(folder, settings, starts_afresh) if training.should_save else nullcontext():
-        training.distributed_state.wait_for_everyone()
-        yield inputs
-
-
-def shared_pack(arguments: RunArguments, splits: Splits, folder: Path | None) -> KnowledgePack | None:
+def shared_pack(arguments: RunArguments, folder: Path | None) -> KnowledgePack | None:
     """The run's pack. One that has to be computed is made by one process, and kept for the others and for a resume."""
     knowledge, training = arguments.model.knowledge, arguments.training
     if not knowledge:
         return None
     with training.main_process_first(local=training.save_on_each_node, desc="building the pack"):
         if folder is None or not (folder / PACK_FILE).exists():
-            pack = make_pack(knowledge, arguments.backbone, arguments.pack, training.seed, splits.texts)
+            pack = make_pack(knowledge, arguments.backbone, arguments.pack, training.seed)
             if folder is None or pack.lexicon.path is not None:
                 return pack
             pack.save_pretrained(folder)
+            return pack
     return KnowledgePack.from_pretrained(folder)
 
 

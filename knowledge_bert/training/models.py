@@ -43,6 +43,14 @@ def make_model(
         fusion = layout.pop("fusion", LayoutOptions.fusion)
         tokenizer = KnowledgeBertTokenizer.from_backbone(name, pack, fusion, **layout)
         model = task.model_class.from_backbone(name, pack, fusion, **options)
+    if (
+        not task.learns_from_vectors
+        and model.config.fusion == "residual"
+        and "fusion_learning_rate" not in arguments.given
+    ):
+        model.base_model.fusion.requires_grad_(False)
+        model.base_model.fusion.dropout.p = 0
+        model.config.mention_dropout = options.get("mention_dropout", 0.0)
     tokenizer.padding_side = "right"  # answer positions count from the left
     if side := arguments.data.truncation_side:
         tokenizer.truncation_side = tokenizer.init_kwargs["truncation_side"] = side
@@ -79,6 +87,10 @@ def with_adapters(model: nn.Module, rank: int) -> nn.Module:
         r=rank,
         lora_alpha=2 * rank,
         target_modules=[name for name in in_backbone if _is_trained_linear(model.get_submodule(name))],
-        modules_to_save=[name for name in layers if name not in in_backbone and not name.startswith("frozen_encoder.")],
+        modules_to_save=[
+            name
+            for name in layers
+            if name not in in_backbone and any(each.requires_grad for each in model.get_submodule(name).parameters())
+        ],
     )
     return peft.get_peft_model(model, config)

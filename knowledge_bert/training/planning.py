@@ -10,9 +10,10 @@ from ..arguments.run import RunArguments
 from ..configuration import KnowledgeBertConfig
 from ..fusion import FUSIONS, LayoutOptions
 from ..knowledge.finding import Finder
-from ..knowledge.hierarchy import all_below, marking
+from ..knowledge.hierarchy import all_below, marking, require_hierarchy
 from ..knowledge.pack import KnowledgePack
 from ..tasks.base import Head, Labels
+from ..tasks.labels import codes_among
 from ..teaching.meanings import Meanings, declared_roots, meanings_of
 from ..teaching.teacher import Teacher
 from .inputs import Inputs
@@ -20,7 +21,7 @@ from .inputs import Inputs
 logger = logging.getLogger(__name__)
 
 # These hold only for the labels that a checkpoint was trained with.
-_OF_THE_LABELS = ("threshold", "labels_are_entities", "labels_from_graph", "negative_label")
+_OF_THE_LABELS = ("threshold", "labels_are_entities", "labels_from_graph", "negative_label", "prior")
 
 
 class Plan(NamedTuple):
@@ -40,6 +41,15 @@ def _given_settings(arguments: RunArguments) -> dict[str, object]:
     return {name: flags[name] for name in flags_that("is_remembered") if flags[name] is not None}
 
 
+def _keeps_to_labels(inputs: Inputs, of_head: list[str]) -> bool:
+    """Whether a label that the checkpoint lacks is a mistake. If the data has only such, it is for a new head."""
+    if not of_head or not (inputs.start.prior or (inputs.start.task_settings or {}).get("labels_from_graph")):
+        return False
+    known = set(map(str.casefold, inputs.task.classes_of(of_head)))
+    used = {label.casefold() for example in inputs.splits.labelled for label in inputs.task.labels_in(example)}
+    return bool(used & known) or bool((inputs.start.task_settings or {}).get("labels_from_graph"))
+
+
 def _going_on(arguments: RunArguments, inputs: Inputs) -> Plan:
     """A trained checkpoint says how it read its data, and keeps its prior as long as it keeps its labels."""
     task, stored, of_head = inputs.task, inputs.start.task_settings or {}, labels_of_head(inputs)
@@ -48,9 +58,7 @@ def _going_on(arguments: RunArguments, inputs: Inputs) -> Plan:
         for key, value in stored.items()
         if stored.get("task") == task.name and task.usual_settings.get(key) != value
     }
-    known = (
-        Labels(of_head, task.classes_of(of_head), are_all=True) if earlier.get("labels_from_graph") else Labels(of_head)
-    )
+    known = Labels(of_head, task.classes_of(of_head) if _keeps_to_labels(inputs, of_head) else ())
     of_labels = {key: earlier.pop(key) for key in _OF_THE_LABELS if key in earlier}
     head = task.configure(inputs.splits.labelled, {**earlier, **_given_settings(arguments)}, known)
     if list(head.labels.get("id2label", {}).values()) == of_head:
@@ -84,13 +92,15 @@ def _teacher(
     arguments: RunArguments, prior: str, meanings: Meanings, pack: KnowledgePack | None, finder: Finder | None
 ) -> Teacher:
     cache_dir, in_bf16 = arguments.pack.definition_cache, arguments.training.bf16
-    return Teacher(prior, meanings, pack, finder, arguments.backbone, cache_dir, in_bf16)
+    return Teacher(prior, meanings, pack, finder, arguments.teacher.declares_labels, cache_dir, in_bf16)
 
 
 def _among_entities(arguments: RunArguments, inputs: Inputs, pack: KnowledgePack) -> Plan:
     """The flags that name labels can only narrow the entities that such a task chooses from."""
     finder, task = Finder(pack.graph), inputs.task
     references = [("--labels_under", name) for name in arguments.teacher.labels_under]
+    if references or inputs.label_entities:
+        require_hierarchy(pack.graph)
     roots = marking(
         [finder.resolve(references + [(row.place, row.entity) for row in inputs.label_entities])], len(pack)
     )
@@ -107,14 +117,14 @@ def plan_run(arguments: RunArguments, inputs: Inputs, pack: KnowledgePack | None
     if inputs.task.names_entities and pack:
         return _among_entities(arguments, inputs, pack)
     flags, splits = arguments.teacher, inputs.splits
-    finder = Finder(pack.graph) if pack and flags.declares_labels else None
-    declared = declared_roots(flags, inputs.label_entities, finder) if finder else {}
+    finder, given = Finder(pack.graph) if pack else None, _given_settings(arguments)
+    declared, codes = {}, []
+    if pack and finder and flags.declares_labels:
+        declared = declared_roots(flags, inputs.label_entities, finder, set(pack.info["linker"]["exclude"]))
+    elif finder and given.get("problem_type") != "regression":
+        codes = codes_among(splits.labelled, finder)
     from_graph = flags.labels_from_graph or bool(flags.labels_under)
-    # Validation data may show what kind of labels there are, and never which.
-    known = Labels(
-        labels_of_head(inputs), list(declared), are_all=from_graph or bool(declared) and not splits.has_training_data
-    )
-    head = inputs.task.configure(splits.labelled, _given_settings(arguments), known)
+    head = inputs.task.configure(splits.labelled, given, Labels(labels_of_head(inputs), list(declared) or codes))
     prior, labels = _prior_for(arguments, inputs, head), list(head.classes)
     if prior == "none" and not declared:
         return Plan(head, pack, None)
@@ -123,7 +133,7 @@ def plan_run(arguments: RunArguments, inputs: Inputs, pack: KnowledgePack | None
         nothing = sparse.csr_matrix((0, len(labels)), dtype=bool)
         meanings = Meanings(labels, nothing, nothing, are_entities=False)
     else:
-        finder = finder or Finder(pack.graph)
+        assert finder is not None
         meanings = meanings_of(labels, declared, finder, pack, prior)
         pack = inputs.task.pack_for(pack, meanings) if declared and prior == "graph" else pack
     traits = {"labels_are_entities": meanings.are_entities, "labels_from_graph": from_graph}

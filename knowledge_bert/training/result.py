@@ -1,16 +1,16 @@
 """What `train` returns."""
 
 import os
+import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from ..arguments.flags import InferenceArguments, pick
 from ..arguments.keywords import InferenceKeywords
-from ..atomic import remove_leftovers
 from ..files.results import RUN_REPORT, write_json, write_text
-from ..hub.cards import Card
+from ..hub.cards import Card, derived_card
 from ..hub.publishing import push_folder
 from ..inference.checkpoints import TorchForward
 from ..inference.coverage import describe_coverage
@@ -19,17 +19,21 @@ from ..inference.quiet import without_weight_bars
 from ..knowledge.pack import KnowledgePack
 from ..knowledge.uploading import Destination
 from ..modeling_base import KnowledgeBertPreTrainedModel
+from ..saving import saving
 from ..tasks import Task
 from ..tokenization import KnowledgeBertTokenizer
 from .card import ONE_CLASS, SPLIT_NAMES
-from .folder import clear_results
+from .folder import is_of_a_model
 from .scoring import SCORED_SPLITS, write_results
+
+_OF_THE_RUN = re.compile(r"adapter/|epochs/|train_results|\w+_predictions")
 
 
 class Trained(NamedTuple):
     model: KnowledgeBertPreTrainedModel
     task: Task
     card: Card
+    fingerprint: str | None  # of the pack that the results were measured with
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,18 +42,27 @@ class TrainingRun:
 
     Attributes:
         metrics: Those of the validation data (`eval_…`) and the test data (`test_…`); with folds, their means.
+            An edit of the model's knowledge empties them.
         report: Link coverage, and all that was truncated, repaired or skipped.
         output_dir: The folder that holds the model, if one was given.
         pack: The pack that the run was given or built.
         samples: The predictions that `show_predictions` asked for, as text.
     """
 
-    metrics: dict[str, float]
+    _metrics: dict[str, float]
     report: dict[str, Any]
     output_dir: Path | None
     pack: KnowledgePack | None
     samples: str = ""
     _trained: Trained | None = None
+
+    @property
+    def _is_edited(self) -> bool:
+        return self._trained is not None and self._trained.fingerprint != self.tokenizer.fingerprint
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {} if self._is_edited else self._metrics
 
     @property
     def _whole(self) -> Trained:
@@ -78,6 +91,10 @@ class TrainingRun:
                 line = f"{SPLIT_NAMES[split].capitalize()} {metric}: {value:.3g} on {count:,.0f} examples"
                 majority = self.metrics.get(f"{split}_majority_{metric}")
                 lines.append(line if majority is None else f"{line} (majority baseline: {majority:.3g})")
+        if self._is_edited:
+            return (
+                "The model's knowledge was edited, and nobody has checked it since. save_pretrained(folder) keeps it."
+            )
         lines = lines or ["Nobody has checked this model's accuracy: there was no validation or test data."]
         lines += [ONE_CLASS.format(SPLIT_NAMES[split]) for split in self.report.get("one_class", ())]
         if coverage := [each for each in self.report["coverage"].values() if each]:
@@ -126,20 +143,25 @@ class TrainingRun:
         """Write the checkpoint, with its card and its metrics.
 
         Args:
-            folder: It is made if need be. A model that it holds is replaced.
+            folder: It is made if need be. A model of this package that it holds is replaced, and nothing else is.
         """
-        model, path = self.model, Path(folder)
-        name = path.resolve().name
-        path.mkdir(parents=True, exist_ok=True)
+        path = Path(folder).resolve()
+        is_there = self.output_dir is not None and path == self.output_dir.resolve() and not self._is_edited
+        with saving(folder, lambda name: is_of_a_model(name) and not (is_there and _OF_THE_RUN.match(name))) as staged:
+            self.write_files(staged, path.name)
+
+    def write_files(self, folder: Path, name: str) -> None:
         with without_weight_bars():
-            model.save_pretrained(path)
-        self.tokenizer.save_pretrained(path)
-        if self.output_dir is None or path.resolve() != self.output_dir.resolve():
-            clear_results(path, weights=False)
-        remove_leftovers(path)
-        write_results(self.metrics, path)
-        write_json(path / RUN_REPORT, {**self.report, "name": name})
-        write_text(path / "README.md", self._whole.card.render(name))
+            self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+        card, report = self._whole.card, self.report
+        if self._is_edited:
+            report = {"change": "its knowledge was edited"}
+            card = derived_card(self._reading({})[0], card.base_model or "a training run", report["change"])
+            card = replace(card, base_model=self._whole.card.base_model)
+        write_results(self.metrics, folder)
+        write_json(folder / RUN_REPORT, {**report, "name": name})
+        write_text(folder / "README.md", card.render(name))
 
     def push_to_hub(
         self,
@@ -154,7 +176,7 @@ class TrainingRun:
 
         Args:
             repo_id: The repository, which is made if it does not exist.
-            private: The repository must be private. A new one is made so.
+            private: A new repository is private unless this is False. True also refuses one that is public.
             token: A Hub token, in place of the stored one.
             allow_restricted: Push a licensed graph's content to a public repository.
             revision: A branch, which is made if it does not exist.

@@ -89,6 +89,7 @@ class KnowledgeBertTrainer(Trainer):
             per_device_train_batch_size=ScheduleArguments.per_device_train_batch_size,
             per_device_eval_batch_size=ScheduleArguments.per_device_eval_batch_size,
         )
+        own_args.hub_private_repo = own_args.hub_private_repo is not False
         if own_args.deepspeed:
             raise ValueError(
                 "DeepSpeed's optimizer would lose the head's and the fusion's rates. Use the stock Trainer."

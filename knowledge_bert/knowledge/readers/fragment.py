@@ -55,6 +55,7 @@ class Fragment:
     Attributes:
         unnamed: Entities whose names had to be made up. Another file's name for one comes first.
         loose_triples: These count only if the files have entities with the ids of both ends.
+        successors: For ids that are no longer used, the id in the place of each.
         skipped: Counts what was left out, by reason.
     """
 
@@ -66,6 +67,7 @@ class Fragment:
     version: str | None = None
     license: str | None = None
     restricted: bool = False
+    successors: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, int] = field(default_factory=dict)
 
 

@@ -19,7 +19,7 @@ _STANZAS = ("[Term]", "[Typedef]")
 _USED = [
     (re.compile(pattern), template)
     for pattern, template in (
-        (r"(id|is_a|namespace|is_obsolete):\s*((?:[^\s!{\\]|\\.)+)", r"\1: \2"),
+        (r"(id|alt_id|replaced_by|is_a|namespace|is_obsolete):\s*((?:[^\s!{\\]|\\.)+)", r"\1: \2"),
         (r"relationship:\s*(\S+)\s+((?:[^\s!{\\]|\\.)+)", r"relationship: \1 \2"),
         (rf"def:\s*{_QUOTED}", r"def: \1 []"),
         (rf"synonym:\s*{_QUOTED}\s*({'|'.join(SYNONYM_SCOPES)})", r"synonym: \1 \2 []"),
@@ -71,12 +71,15 @@ def read_obo(path: Path, options: ReadOptions) -> Fragment:
         if isinstance(frame, fastobo.typedef.TypedefFrame)
         for clause in _by_tag(frame)["name"]
     }
-    entities, triples = [], []
+    entities, triples, successors = [], [], dict[str, str]()
     skipped: Counter[str] = Counter()
     for frame in document:
         if not isinstance(frame, fastobo.term.TermFrame):
             continue
         term, clauses = str(frame.id), _by_tag(frame)
+        successors |= {str(clause.alt_id): term for clause in clauses["alt_id"]}
+        if len(clauses["replaced_by"]) == 1:  # of several, only the user can choose
+            successors[term] = str(clauses["replaced_by"][0].term)
         if not options.keep_suppressed and any(clause.obsolete for clause in clauses["is_obsolete"]):
             skipped["obsolete terms"] += 1
             continue
@@ -94,5 +97,6 @@ def read_obo(path: Path, options: ReadOptions) -> Fragment:
         source=header.get("ontology"),
         version=header.get("data-version"),
         license=header.get("license"),
+        successors=successors,
         skipped=dict(skipped),
     )

@@ -37,6 +37,7 @@ _FACTS = {
     "rdfs:subClassOf": "subClassOf", "rdf:type": "type", "skos:broader": "broader", "skos:related": "related",
     "skos:broaderTransitive": "broaderTransitive", "dc:isPartOf": "isPartOf", "dc:hasPart": "hasPart",
 }  # fmt: skip
+_REPLACED_BY = "http://purl.obolibrary.org/obo/IAO_0100001"
 _INVERSES = {"skos:narrower": "skos:broader", "skos:narrowerTransitive": "skos:broaderTransitive"}
 _NOT_THINGS = re.compile(
     r"(owl|rdf):\w*Property|owl:(Ontology|Axiom|Restriction|All\w+)|rdfs:Datatype|xl:Label"
@@ -134,6 +135,12 @@ def _entity(iri: str, rdf: _Statements, synonyms: list[str]) -> Entity:
     )
 
 
+def _successors(rdf: _Statements, things: list[str], deprecated: set[str]) -> dict[str, str]:
+    successors = {str(old): each for each in things for old in rdf.values(each, "obo:hasAlternativeId", "dc:replaces")}
+    replacements = {each: rdf.values(each, _REPLACED_BY, "dc:isReplacedBy") for each in deprecated}
+    return successors | {old: str(new[0]) for old, new in replacements.items() if len(new) == 1}
+
+
 def read_rdf(path: Path, options: ReadOptions) -> Fragment:
     languages = [language.lower() for language in options.languages or ["en"]] + [""]
     rdf = _Statements(parse_rdf(path, options.encoding), languages)
@@ -200,5 +207,6 @@ def read_rdf(path: Path, options: ReadOptions) -> Fragment:
         loose_triples=to_table(sorted(triples), TRIPLE_SCHEMA),
         version=stated("owl:versionInfo") or stated("owl:versionIRI"),
         license=stated("dc:license"),
+        successors=_successors(rdf, things, deprecated),
         skipped=dict(skipped),
     )

@@ -1,5 +1,6 @@
-"""Weigh some witnesses by what labelled rows show. A witness gives a score to every label of every row."""
+"""Stacking: weigh some scorers by what labelled rows show."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -7,27 +8,37 @@ import torch
 from scipy.optimize import minimize
 from torch.nn import functional
 
-_STIFFNESS = 0.05  # the loss, in nats over all rows, of moving a weight by 1 from its usual value
-
 
 class Weights(NamedTuple):
-    """Logits are the witnesses' weighted sum, less `best` times the row's largest, plus `offset`."""
+    """Logits are the scorers' weighted sum, less `best` times the row's largest, plus `offset`."""
 
-    witnesses: dict[str, float]
+    scorers: dict[str, float]
     best: float = 0.0
     offset: float = 0.0
     threshold: float = 0.5
 
+    def sum_of(self, scores: dict[str, np.ndarray]) -> np.ndarray:
+        return np.sum([self.scorers.get(name, 0) * each for name, each in scores.items()], axis=0)
 
-def weigh(
-    scores: dict[str, np.ndarray], targets: np.ndarray, usual: Weights, signed: set[str], is_multiple: bool
+
+def stack(
+    scores: dict[str, np.ndarray],
+    targets: np.ndarray,
+    start: Weights,
+    *,
+    stiffness: float,
+    signed: Container[str] = (),
+    is_multiple: bool = False,
+    row_weights: np.ndarray | None = None,
 ) -> Weights:
-    """The likeliest weights near the usual ones. A row's scores must owe nothing to its own label.
+    """The likeliest weights near the `start`. A row's scores must owe nothing to its own label.
 
-    Only the `signed` witnesses may count against a label.
+    Only the `signed` scorers may count against a label.
     """
     stacked, wanted = torch.from_numpy(np.stack(list(scores.values()), -1)), torch.from_numpy(targets)
-    start = torch.tensor([*(usual.witnesses[name] for name in scores), usual.best, usual.offset], dtype=torch.float64)
+    first = torch.tensor([*(start.scorers[name] for name in scores), start.best, start.offset], dtype=torch.float64)
+    importance = torch.from_numpy(np.ones(len(wanted)) if row_weights is None else row_weights)
+    misfit = functional.binary_cross_entropy_with_logits if is_multiple else functional.cross_entropy
 
     def logits_of(weights: torch.Tensor) -> torch.Tensor:
         logits = stacked @ weights[:-2].float()
@@ -36,16 +47,13 @@ def weigh(
     @torch.enable_grad()
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
         weights = torch.tensor(values, requires_grad=True)
-        misfit = functional.binary_cross_entropy_with_logits if is_multiple else functional.cross_entropy
-        loss = (
-            misfit(logits_of(weights), wanted, reduction="none").double().sum()
-            + _STIFFNESS * (weights - start).square().sum()
-        )
+        losses = misfit(logits_of(weights), wanted, reduction="none").double().reshape(len(wanted), -1).sum(1)
+        loss = (importance * losses).sum() + stiffness * (weights - first).square().sum()
         return loss.item() / len(wanted), torch.autograd.grad(loss, weights)[0].numpy() / len(wanted)
 
     bounds: list[tuple[int | None, int | None]] = [(None if name in signed else 0, None) for name in scores]
     bounds += [(0, 1), (None, None)] if is_multiple else [(0, 0), (0, 0)]
-    found = minimize(loss_and_gradient, start.numpy(), jac=True, bounds=bounds, options={"maxiter": 100}).x
+    found = minimize(loss_and_gradient, first.numpy(), jac=True, bounds=bounds, options={"maxiter": 100}).x
     threshold = best_threshold(logits_of(torch.tensor(found)).sigmoid().numpy(), targets) if is_multiple else 0.5
     return Weights(dict(zip(scores, found.tolist(), strict=False)), float(found[-2]), float(found[-1]), threshold)
 
