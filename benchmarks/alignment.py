@@ -3,7 +3,8 @@
 import numpy as np
 from common import mesh, report
 
-from knowledge_bert.knowledge.vectors import VECTORS, Ingredients, VectorOptions, compute_vectors
+from knowledge_bert.knowledge.vectors import VECTORS, Ingredients, compute_vectors
+from knowledge_bert.options import VectorOptions
 
 if __name__ == "__main__":
     ingredients, results = Ingredients(mesh(), "google-bert/bert-base-uncased", VectorOptions()), {}

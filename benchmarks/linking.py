@@ -7,9 +7,9 @@ import numpy as np
 from common import bc5cdr, mesh, report
 
 from knowledge_bert import KnowledgeGraph
-from knowledge_bert.knowledge.aliases import LinkerOptions
+from knowledge_bert.knowledge.aliases import DictionaryOptions
 from knowledge_bert.knowledge.indexing import build_lexicon, index_graph
-from knowledge_bert.linking import find_links
+from knowledge_bert.runtime.dictionary import find_links
 
 Linker = Callable[[str], dict[tuple[int, int], str]]
 WORD = re.compile(r"\w+|[^\w\s]")
@@ -36,7 +36,7 @@ def plain_dictionary(graph: KnowledgeGraph) -> Linker:
 
 
 def our_linker(graph: KnowledgeGraph) -> Linker:
-    lexicon = build_lexicon(graph, index_graph(graph, np.ones(len(graph), bool), LinkerOptions()))
+    lexicon = build_lexicon(graph, index_graph(graph, np.ones(len(graph), bool), DictionaryOptions()))
     return lambda text: {(start, end): lexicon.entity_id(row) for start, end, row in find_links(lexicon, [text])[0]}
 
 

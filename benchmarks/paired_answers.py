@@ -7,11 +7,11 @@ import numpy as np
 from common import report
 from scipy import stats
 
-from knowledge_bert.data.examples import Example
 from knowledge_bert.data.questions import read_questions
 from knowledge_bert.data.sources import Source
 from knowledge_bert.data.splits import read_examples
 from knowledge_bert.files.results import load_lines
+from knowledge_bert.runtime.decoding import Example
 from knowledge_bert.tasks.metrics import answer_scores
 
 

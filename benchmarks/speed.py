@@ -18,13 +18,13 @@ from common import MINILM, bc5cdr, data, mesh, race, report
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from knowledge_bert import KnowledgeBertForSequenceClassification, KnowledgeBertTokenizer, KnowledgePack, train
-from knowledge_bert.arguments.flags import InferenceArguments
-from knowledge_bert.data.examples import Example
 from knowledge_bert.data.sources import Source
 from knowledge_bert.data.splits import read_examples
 from knowledge_bert.hub.exporting import export_onnx
-from knowledge_bert.inference.checkpoints import Checkpoint
-from knowledge_bert.inference.predicting import predictions_of, read_data
+from knowledge_bert.inference.checkpoints import open_checkpoint
+from knowledge_bert.predictor import Predictor
+from knowledge_bert.runtime.decoding import Example, Forward
+from knowledge_bert.tasks import Task
 
 
 def tokenizer(flags: argparse.Namespace) -> dict:
@@ -103,53 +103,59 @@ def padding(flags: argparse.Namespace) -> dict:
     return {**results, "speedup": results["padded"]["seconds_per_step"] / results["default"]["seconds_per_step"]}
 
 
-def sample(checkpoint: Checkpoint, flags: argparse.Namespace) -> list[Example]:
-    examples = read_examples(checkpoint.task.read, Source(flags.file, checkpoint.task.settings))
+def opened(folder: str | Path, **settings: Any) -> tuple[Task, Forward]:
+    task, forward = open_checkpoint(str(folder), "cpu", None, None)
+    return task.but(**settings), forward
+
+
+def sample(task: Task, flags: argparse.Namespace) -> list[Example]:
+    examples = read_examples(task.read, Source(flags.file, task.settings))
     return random.Random(0).sample(examples, min(flags.samples or len(examples), len(examples)))
 
 
-def evaluation(checkpoint: Checkpoint, flags: argparse.Namespace, results: dict) -> Callable[[], None]:
-    """Loads the model and the data now. The function that it returns goes from texts to metrics, into `results`."""
-    task, forward, examples = checkpoint.task, checkpoint.load_forward(), sample(checkpoint, flags)
+def evaluation(task: Task, forward: Forward, flags: argparse.Namespace, results: dict) -> Callable[[], None]:
+    """Reads the data now. The function that it returns goes from texts to metrics, into `results`."""
+    examples = sample(task, flags)
 
     def counted(batch: Any) -> np.ndarray:
         results["inputs"] += len(batch["input_ids"])
         return forward(batch)
 
     def evaluate() -> None:
+        task.forget()
         results.update(examples=len(examples), inputs=0)
         results.update(task.metrics(list(task.predict(counted, examples, flags.batch_size)), examples))
 
     return evaluate
 
 
-def compare(checkpoints: dict[str, Checkpoint], flags: argparse.Namespace, rounds: int) -> dict:
+def compare(checkpoints: dict[str, tuple[Task, Forward]], flags: argparse.Namespace, rounds: int) -> dict:
     """The first is the baseline."""
     results: dict[str, dict] = {name: {} for name in checkpoints}
-    cases = {name: evaluation(each, flags, results[name]) for name, each in checkpoints.items()}
+    cases = {name: evaluation(*each, flags, results[name]) for name, each in checkpoints.items()}
     seconds = race(cases, rounds, warm_up=rounds > 1)
     baseline = next(iter(seconds.values()))
     return {name: {**results[name], "seconds": value, "speedup": baseline / value} for name, value in seconds.items()}
 
 
 def windows(flags: argparse.Namespace) -> dict:
-    both = {"every_window": Checkpoint.open(flags.model, max_windows=0), "ranked": Checkpoint.open(flags.model)}
+    both = {"every_window": opened(flags.model, max_windows=0), "ranked": opened(flags.model)}
     return compare(both, flags, rounds=1)
 
 
 def onnx(flags: argparse.Namespace) -> dict:
-    checkpoints = {"pytorch": Checkpoint.open(flags.model)}
+    checkpoints = {"pytorch": opened(flags.model)}
     with tempfile.TemporaryDirectory() as folder:
         for name in "onnx", "int8":
-            export_onnx(checkpoints["pytorch"], Path(folder, name), int8=name == "int8")
-            checkpoints[name] = Checkpoint.open(str(Path(folder, name)))
+            export_onnx(flags.model, Path(folder, name), int8=name == "int8")
+            checkpoints[name] = opened(Path(folder, name))
         return compare(checkpoints, flags, flags.rounds)
 
 
 def memory(flags: argparse.Namespace) -> dict:
     """The peak of Python's and numpy's memory while every window is read. Zeros stand in for the model's logits."""
-    checkpoint = Checkpoint.open(flags.model, max_windows=0)
-    task, examples = checkpoint.task, sample(checkpoint, flags)
+    task, _ = opened(flags.model, max_windows=0)
+    examples = sample(task, flags)
 
     def peak(count: int, at_once: int) -> float:
         task.examples_at_once = at_once
@@ -170,15 +176,14 @@ def memory(flags: argparse.Namespace) -> dict:
 
 def predict(flags: argparse.Namespace) -> dict:
     """From texts to labels, beside the backbone with its own tokenizer, on batches of like length."""
-    checkpoint = Checkpoint.open(flags.model)
-    task, forward, texts = checkpoint.task, checkpoint.load_forward(), [each.text for each in sample(checkpoint, flags)]
+    task, forward = opened(flags.model)
+    texts = [each.text for each in sample(task, flags)]
     backbone = task.config.pack["backbone"]["name"]
     plain_tokenizer = AutoTokenizer.from_pretrained(backbone)
     plain_model = AutoModelForSequenceClassification.from_pretrained(backbone, id2label=task.config.id2label)
 
     def ours() -> list[str]:
-        examples = read_data(task, texts, InferenceArguments(), needs_labels=False)
-        return [each["label"] for each in predictions_of(task, forward, examples, flags.batch_size, explains=False)]
+        return [each["label"] for each in Predictor(task, forward).predict(texts, batch_size=flags.batch_size)]
 
     @torch.inference_mode()
     def plain() -> list[str]:

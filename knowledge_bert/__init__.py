@@ -3,13 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .runtime.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from .ablation.reports import Ablation
-    from .api.graphs import build, find
-    from .api.inference import evaluate, predict
-    from .api.showing import demo
-    from .api.training import ablate, train
-    from .auto import (
+    from .ablation.running import ablate
+    from .knowledge.api import build, find
+    from .knowledge.graph import KnowledgeGraph
+    from .knowledge.pack import KnowledgePack
+    from .modeling import (
         KnowledgeBertConfig,
         KnowledgeBertForEntityLinking,
         KnowledgeBertForQuestionAnswering,
@@ -19,59 +21,42 @@ if TYPE_CHECKING:
         KnowledgeBertModel,
         KnowledgeBertTokenizer,
     )
-    from .knowledge.graph import KnowledgeGraph
-    from .knowledge.pack import KnowledgePack
-    from .mentions import Mention
+    from .predictor import Predictor, evaluate, load, predict
+    from .priors.settings import FitSettings
+    from .runtime.dictionary_mentions import Mention
+    from .showing.api import demo
+    from .training.api import train
     from .training.editing import edit_knowledge
     from .training.result import TrainingRun
     from .training.trainer import KnowledgeBertTrainer
 
-__version__ = "0.1.0"
-__all__ = [
-    "Ablation",
-    "KnowledgeBertConfig",
-    "KnowledgeBertForEntityLinking",
-    "KnowledgeBertForQuestionAnswering",
-    "KnowledgeBertForRelationClassification",
-    "KnowledgeBertForSequenceClassification",
+_NAMES = {
+    "ablation.reports": "Ablation",
+    "ablation.running": "ablate",
+    "knowledge.api": "build find",
+    "knowledge.graph": "KnowledgeGraph",
+    "knowledge.pack": "KnowledgePack",
+    "modeling": "KnowledgeBertConfig KnowledgeBertModel KnowledgeBertTokenizer KnowledgeBertForEntityLinking "
+    "KnowledgeBertForQuestionAnswering KnowledgeBertForRelationClassification KnowledgeBertForSequenceClassification "
     "KnowledgeBertForTokenClassification",
-    "KnowledgeBertModel",
-    "KnowledgeBertTokenizer",
-    "KnowledgeBertTrainer",
-    "KnowledgeGraph",
-    "KnowledgePack",
-    "Mention",
-    "TrainingRun",
-    "ablate",
-    "build",
-    "demo",
-    "edit_knowledge",
-    "evaluate",
-    "find",
-    "predict",
-    "train",
-]
-
-_MODULES = {
-    **dict.fromkeys(["build", "find"], "api.graphs"),
-    **dict.fromkeys(["evaluate", "predict"], "api.inference"),
-    **dict.fromkeys(["ablate", "train"], "api.training"),
-    "demo": "api.showing",
-    "Ablation": "ablation.reports",
-    "KnowledgeBertTrainer": "training.trainer",
-    "TrainingRun": "training.result",
-    "KnowledgeGraph": "knowledge.graph",
-    "KnowledgePack": "knowledge.pack",
-    "Mention": "mentions",
-    "edit_knowledge": "training.editing",
+    "predictor": "Predictor evaluate load predict",
+    "priors.settings": "FitSettings",
+    "runtime.dictionary_mentions": "Mention",
+    "showing.api": "demo",
+    "training.api": "train",
+    "training.editing": "edit_knowledge",
+    "training.result": "TrainingRun",
+    "training.trainer": "KnowledgeBertTrainer",
 }
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
     # Importing torch takes seconds, which `knowledge-bert --help` should not wait for.
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_MODULES.get(name, 'auto')}", __name__), name)
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:

@@ -11,16 +11,17 @@ from typing import Any
 import nbformat
 
 import knowledge_bert
-from knowledge_bert.arguments.flags import TRAINING_GROUPS, BuildArguments, GridArguments, InferenceArguments
 from knowledge_bert.cli.parsers import make_parser
+from knowledge_bert.options import TRAINING_GROUPS, BuildOptions, GridOptions, InferenceOptions
 
 DOCS = Path(__file__).parent.parent / "docs"
 _GENERATED = "<!-- Written by scripts/generate_docs.py. -->\n\n"
 # These have docstrings for the package's own modules, and are no part of its interface.
-_INTERNAL = {"has_type", "links_in", "model_inputs", "select", "with_hierarchy", "without_short_or_special_names"}
+_INTERNAL = """graph_weights has_type links_in model_inputs of select with_hierarchy
+without_short_or_special_names""".split()
 _FLAGS = {
     field.name: field
-    for group in (*TRAINING_GROUPS, BuildArguments, GridArguments, InferenceArguments)
+    for group in (*TRAINING_GROUPS, BuildOptions, GridOptions, InferenceOptions)
     for field in fields(group)
 }
 
@@ -76,7 +77,7 @@ def api_page() -> str:
 
 def commands_page() -> str:
     lines, seen = (
-        ["# Commands\n\nEach follows `knowledge-bert`. A flag's underscores may be dashes in `train` and `ablate`."],
+        ["# Commands\n\nEach follows `knowledge-bert`."],
         {},
     )
     commands = make_parser()._subparsers._group_actions[0].choices

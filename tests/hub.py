@@ -12,6 +12,11 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url, self.repos, self.refuses_commits = f"http://127.0.0.1:{self.server_port}", {}, False
+        self.committers = set()
+
+
+def commit_of(files):
+    return hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -36,7 +41,10 @@ class Handler(BaseHTTPRequestHandler):
         return name, self.server.repos.get(name), action, file
 
     def files(self, repo):
-        return repo.get("branches", {}).get(urlsplit(self.path).path.rpartition("/")[2], repo["files"])
+        """Those of the branch or the commit that the address names."""
+        branches = repo.get("branches", {})
+        known = branches | {commit_of(files): files for files in branches.values()}
+        return next((known[part] for part in urlsplit(self.path).path.split("/")[4:] if part in known), repo["files"])
 
     def do_POST(self):
         body, (name, repo, action, _) = self.rfile.read(int(self.headers["Content-Length"] or 0)), self.find()
@@ -46,7 +54,7 @@ class Handler(BaseHTTPRequestHandler):
             private = request.get("private") or request.get("visibility") == "private"
             if request["organization"] != "me":
                 return self.reply({"error": "You don't have the rights to create a model under this namespace"}, 403)
-            self.server.repos.setdefault(name, {"private": private, "files": {}, "sha": "0" * 40})
+            self.server.repos.setdefault(name, {"private": private, "files": {}})
             self.reply({"url": f"{self.server.url}/{'spaces/' * (request.get('type') == 'space')}{name}"})
         elif action == "branch":
             repo.setdefault("branches", {}).setdefault(self.path.rpartition("/")[2], dict(repo["files"]))
@@ -68,37 +76,35 @@ class Handler(BaseHTTPRequestHandler):
                     self.files(repo)[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
                 elif line["key"] == "deletedFile":
                     del self.files(repo)[line["value"]["path"]]
-            repo["sha"] = hashlib.sha1(body).hexdigest()
-            self.reply({"commitUrl": f"{self.server.url}/{name}/commit/{repo['sha']}", "commitOid": repo["sha"]})
+            self.server.committers.add(self.headers["Authorization"])
+            commit = commit_of(self.files(repo))
+            self.reply({"commitUrl": f"{self.server.url}/{name}/commit/{commit}", "commitOid": commit})
         else:
             self.reply({})
 
     def do_GET(self):
         name, repo, action, file = self.find()
         if repo is None:
-            self.reply({}, 404, X_Error_Code="RepoNotFound")
-        elif action == "resolve" and file in repo["files"]:
-            self.reply(
-                repo["files"][file],
-                ETag=f'"{hashlib.sha1(repo["files"][file]).hexdigest()}"',
-                X_Repo_Commit=repo["sha"],
-            )
+            return self.reply({}, 404, X_Error_Code="RepoNotFound")
+        files = self.files(repo)
+        if action == "resolve" and file in files:
+            self.reply(files[file], ETag=f'"{hashlib.sha1(files[file]).hexdigest()}"', X_Repo_Commit=commit_of(files))
         elif file:
-            self.reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=repo["sha"])
+            self.reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit_of(files))
         elif action == "tree":
             self.reply(
                 [
                     {"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
-                    for path, data in self.files(repo).items()
+                    for path, data in files.items()
                 ]
             )
         else:
             self.reply(
                 {
                     "id": name,
-                    "sha": repo["sha"],
+                    "sha": commit_of(files),
                     "private": repo["private"],
-                    "siblings": [{"rfilename": path} for path in repo["files"]],
+                    "siblings": [{"rfilename": path} for path in files],
                 }
             )
 

@@ -10,13 +10,13 @@ import transformers
 from tiny import write_rows
 
 import knowledge_bert as kb
-from knowledge_bert.api.inference import stream_predictions
 from knowledge_bert.data.annotations import FORMATS
-from knowledge_bert.data.examples import Example
 from knowledge_bert.data.mentions import with_mentions
 from knowledge_bert.data.sources import Source
 from knowledge_bert.data.splits import read_examples
 from knowledge_bert.files.results import load_lines
+from knowledge_bert.predictor import load
+from knowledge_bert.runtime.decoding import Example
 from knowledge_bert.tasks import TASKS
 
 CLASSES, TAGS, ANSWERS = "text-classification", "token-classification", "question-answering"
@@ -211,7 +211,7 @@ def test_spans_off_word_boundaries_are_counted_and_scored_as_they_are_learned(tr
 
 def test_predict_gives_rows_before_it_has_read_the_file(trained, tmp_path):
     (tmp_path / "a.jsonl").write_text('{"text": "We gave it."}\n' * 500 + "broken\n")
-    predictions = stream_predictions(trained(), tmp_path / "a.jsonl")
+    predictions = load(trained()).stream(tmp_path / "a.jsonl", False, {})
     assert next(predictions)["id"] == "0"
     with pytest.raises(ValueError, match="line 501"):
         list(predictions)

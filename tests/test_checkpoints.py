@@ -13,12 +13,12 @@ from safetensors.torch import load_file, save_file
 from tiny import PAIR, TEXT, wake
 
 from knowledge_bert import KnowledgeBertTokenizer
-from knowledge_bert.families import FAMILIES
 from knowledge_bert.files.results import load_json
-from knowledge_bert.fusion import FUSIONS
+from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.modeling_families import FAMILIES
 from knowledge_bert.tasks import TASKS
 
-PACKAGE = ROOT / "knowledge_bert"
+RUNTIME = ROOT / "knowledge_bert/runtime"
 TRANSFORMERS_REQUIRES = {"transformers", "torch", "numpy", "regex", "safetensors", "tokenizers", "huggingface_hub"}
 
 
@@ -33,7 +33,7 @@ def imports(path):
 def test_the_runtime_imports_only_itself(trained):
     files = [path for task in TASKS for path in trained(task).glob("*.py")]
     shipped = {path.stem for path in files}
-    assert shipped == {path.stem for path in PACKAGE.glob("*.py")} - {"__init__", "auto", "api"}
+    assert shipped == {path.stem for path in RUNTIME.glob("*.py")} - {"__init__"}
     allowed = TRANSFORMERS_REQUIRES | sys.stdlib_module_names | {f".{name}" for name in shipped} | {"faiss", "filelock"}
     assert {name for path in files for name in imports(path)} <= allowed
 

@@ -1,16 +1,17 @@
 """The entity-linking task. A tiny encoder knows no meanings, so these show the mechanics; MiniLM shows the rest."""
 
 import os
+from dataclasses import asdict
 from functools import cache
 
 import pytest
 import torch
-import transformers
 from tiny import write_rows
 
 import knowledge_bert as kb
-from knowledge_bert import name_index
 from knowledge_bert.files.results import load_json
+from knowledge_bert.runtime.linker_index import NameIndex
+from knowledge_bert.runtime.linker_settings import LinkerSettings
 
 TASK = "entity-linking"
 ENTITIES = [
@@ -167,15 +168,30 @@ def test_predictions_serve_as_another_tasks_mentions(cli, backbone, linker, tmp_
         assert [each["entity_id"] for each in coverage["most_frequent"]] == ["P", "OC"]
 
 
-def test_faiss_finds_what_exact_search_finds(linker, monkeypatch):
+def test_faiss_finds_what_exact_search_finds_among_many_more_names_than_it_gives(linker):
     pytest.importorskip("faiss")
-    rows = [{"text": "ovary cancers", "mentions": [{"start": 0, "end": 13}]}]
-    exact = kb.predict(linker.output_dir, rows)
-    monkeypatch.setattr(name_index, "NAMES_FOR_EXACT_SEARCH", 1)
-    pipe = transformers.pipeline(TASK, model=str(linker.output_dir), trust_remote_code=True)
-    model = kb.KnowledgeBertForEntityLinking.from_pretrained(linker.output_dir)
-    assert model.prior._approximate.ntotal == len(model.prior.names)
-    assert kb.predict(linker.output_dir, rows) == exact and pipe(rows[0])["entities"] == exact[0]["entities"]
+    generator = torch.Generator().manual_seed(0)
+    centres = torch.randn(50, 32, generator=generator)
+    vectors = torch.nn.functional.normalize(centres.repeat(80, 1) + torch.randn(4000, 32, generator=generator) / 2)
+    names = [f"n{number:04}" for number in range(4000)]
+    buffers = dict(linker.model.prior.named_buffers()) | {
+        "name_bytes": torch.tensor(list("".join(names).encode()), dtype=torch.uint8),
+        "name_offsets": torch.arange(4001) * 5,
+        "name_entities": torch.arange(4000),
+        "name_vectors": vectors.half(),
+    }
+
+    def found(**settings):
+        index = NameIndex.of(buffers, 2, asdict(LinkerSettings(**settings)))
+        return index, [set(each.tolist()) for each, _ in index.search(vectors[:100], [["zzz"]] * 100)]
+
+    def recall(approximate):
+        return sum(len(a & b) for a, b in zip(exact, approximate, strict=True)) / sum(map(len, exact))
+
+    (index, exact), (approximate_index, approximate) = found(), found(exact_search_limit=1)
+    assert index._approximate is None and approximate_index._approximate.ntotal == 4000
+    assert max(map(len, exact)) <= 64 and recall(approximate) > 0.98
+    assert recall(found(exact_search_limit=1, lists_searched=1)[1]) < recall(approximate)
 
 
 def test_what_a_linker_cannot_do_is_refused_by_name(cli, train, linker, trained, tmp_path):

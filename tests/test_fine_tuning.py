@@ -6,7 +6,7 @@ import transformers
 from tiny import TEXT, wake, write_rows
 
 import knowledge_bert as kb
-from knowledge_bert.families import FAMILIES, mean_of_tokens
+from knowledge_bert.runtime.modeling_families import FAMILIES, mean_of_tokens
 from knowledge_bert.tasks import TASKS
 
 CLASSES = "text-classification"

@@ -1,5 +1,6 @@
 """What labelled rows do to a classifier's prior: they give no text away, and a start on some labels harms no other."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,13 @@ from sklearn.preprocessing import normalize
 
 import knowledge_bert as kb
 from knowledge_bert.files.results import load_lines
-from knowledge_bert.prior import ClassPrior
-from knowledge_bert.teaching.class_prior import ClassifierPrior
-from knowledge_bert.teaching.descriptions import Descriptions
-from knowledge_bert.teaching.scorers import ExampleScorers, GraphScorers, TextStatistics
-from knowledge_bert.teaching.selection import Selection
-from knowledge_bert.teaching.settings import FitSettings
-from knowledge_bert.teaching.texts import Texts, indicator_matrix, unit_rows
+from knowledge_bert.priors.descriptions import Descriptions
+from knowledge_bert.priors.ensemble import Ensemble
+from knowledge_bert.priors.scorers import ExampleScorers, GraphScorers, TextStatistics
+from knowledge_bert.priors.selection import Selection
+from knowledge_bert.priors.settings import FitSettings
+from knowledge_bert.priors.texts import Texts, indicator_matrix, unit_rows
+from knowledge_bert.runtime.modeling_prior import ClassPrior
 
 CLASSES, MULTIPLE = "text-classification", "multi_label_classification"
 LABELS, WIDTH, WORDS = 15, 48, 60
@@ -43,7 +44,7 @@ class World:
 
     def fit(self, labels, unlabelled=(), is_multiple=False):
         labels = self.random.permutation(np.array(labels, int))
-        prior = ClassifierPrior(self.descriptions, sparse.csr_matrix((0, LABELS)), [], is_multiple, FitSettings())
+        prior = Ensemble(self.descriptions, sparse.csr_matrix((0, LABELS)), [], is_multiple, FitSettings())
         return prior.fit(
             self.texts(np.append(labels, unlabelled).astype(int)), indicator_matrix(labels[:, None], LABELS)
         )
@@ -81,7 +82,7 @@ def test_unlabelled_texts_tell_a_true_skew_from_a_start(shares):
 
 def test_every_row_counts_however_many_there_are():
     world, labels = World(), np.append(np.arange(7000) % 14, [14] * 50)
-    prior = ClassifierPrior(world.descriptions, sparse.csr_matrix((0, LABELS)), [], False, FitSettings())
+    prior = Ensemble(world.descriptions, sparse.csr_matrix((0, LABELS)), [], False, FitSettings())
     # The last rows teach that the label 14 is what the graph takes for 0, but with a word of their own.
     texts = world.texts(labels % 14)
     texts = texts._replace(
@@ -111,7 +112,7 @@ def test_the_module_gives_the_logits_that_were_fitted(rows, is_multiple):
     world = World()
     prior, texts = world.fit(rows, EVEN[:300], is_multiple), world.texts(EVEN[:20])
     buffers = prior.buffers() | {"weight": torch.ones(1)}
-    module = ClassPrior(ClassPrior.record_of(buffers, LABELS))
+    module = ClassPrior.of(buffers, LABELS, asdict(FitSettings()))
     module.load_state_dict(buffers)
     ids = torch.tensor(np.stack([np.resize(row.indices, 4) for row in texts.words])).long()
     logits = module(torch.from_numpy(texts.vectors), torch.ones_like(ids).bool(), ids, None, None)

@@ -135,28 +135,32 @@ def test_a_push_replaces_an_earlier_model_goes_to_its_branch_and_stays_private(
     assert 'checkpoint="me/onnx"' in exported["README.md"].decode()
 
 
-def test_the_stock_trainer_and_pipelines_keep_to_the_licence(hub, python, backbone):
+def test_the_trainer_and_pipelines_keep_to_the_licence(hub, python, backbone):
     code = """
-import os, transformers, knowledge_bert as kb
+import transformers, knowledge_bert as kb
 graph = kb.KnowledgeGraph.from_records(triples=[("fever", "is_a", "sign")], restricted=True)
 rows = [{"text": "fever", "label": "a"}, {"text": "sign", "label": "b"}]
 run = kb.train(task="text-classification", model_name_or_path=sys.argv[1], knowledge=graph, train_dataset=rows, max_steps=1)
 run.push_to_hub("me/run", private=True)
-pipe = transformers.pipeline("text-classification", model=run.model, tokenizer=run.tokenizer)
+pipe = transformers.pipeline("text-classification", model="me/run", trust_remote_code=True)
 
-def trainer(name, **flags):
+def trainer(name, allowed=False, **flags):
     arguments = transformers.TrainingArguments("out", hub_model_id=name, max_steps=1, **flags)
-    return transformers.Trainer(run.model, arguments, train_dataset=[{**run.tokenizer("fever"), "labels": 0}])
+    rows = [{**run.tokenizer("fever"), "labels": 0}]
+    return kb.KnowledgeBertTrainer(run.model, arguments, train_dataset=rows, allow_restricted=allowed)
 
 refused = 0
-for push in lambda: pipe.push_to_hub("me/a"), trainer("me/b").push_to_hub, trainer("me/c", push_to_hub=True).train:
+for push in (
+    lambda: pipe.push_to_hub("me/a", private=False),
+    lambda: trainer("me/b", hub_private_repo=False).push_to_hub(),
+    lambda: trainer("me/c", hub_private_repo=False, push_to_hub=True).train(),
+):
     try:
         push()
     except PermissionError:
         refused += 1
-trainer("me/private", hub_private_repo=True).push_to_hub()
-os.environ["KNOWLEDGE_BERT_ALLOW_RESTRICTED"] = "1"
-pipe.push_to_hub("me/allowed")
+trainer("me/private").push_to_hub()
+trainer("me/allowed", True, hub_private_repo=False).push_to_hub()
 print(refused)
 """
     assert python(code, backbone(), env=hub.env) == 3

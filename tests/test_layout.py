@@ -5,24 +5,24 @@ import inspect
 import re
 import sys
 from configparser import ConfigParser
-from dataclasses import fields
 from importlib.util import resolve_name
 
 import pytest
 from conftest import ROOT
 
 import knowledge_bert
-from knowledge_bert.arguments import flags, keywords
-from knowledge_bert.fusion import FUSIONS
 from knowledge_bert.knowledge.vectors import CONTROLS, VECTORS
+from knowledge_bert.runtime.fusion import FUSIONS
 from knowledge_bert.tasks import TASKS
 
 # Below them all is the runtime.
-LAYERS = "files arguments knowledge data teaching tasks inference hub training ablation showing api cli".split()
+LAYERS = """modeling configuration tokenization loading files options checking recipes knowledge data priors tasks
+inference predictor hub training ablation showing cli""".split()
 SOURCES = sorted((ROOT / "knowledge_bert").rglob("*.py"))
 RELEASED_NAMES = """KnowledgeBertConfig KnowledgeBertForEntityLinking KnowledgeBertForRelationClassification
 KnowledgeBertForQuestionAnswering KnowledgeBertForSequenceClassification KnowledgeBertForTokenClassification
 KnowledgeBertModel KnowledgeBertTokenizer KnowledgeGraph KnowledgePack Mention
+Predictor FitSettings load
 edit_knowledge Ablation KnowledgeBertTrainer TrainingRun ablate build demo evaluate find predict train""".split()
 
 
@@ -52,19 +52,6 @@ def test_a_public_name_is_there_and_documents_its_arguments(name):
         assert [each for each in named if f"    {each}: " not in public.__doc__] == []
 
 
-@pytest.mark.parametrize(
-    "typed, groups",
-    [
-        (keywords.BuildKeywords, [flags.BuildArguments, flags.PackArguments]),
-        (keywords.TrainKeywords, flags.TRAINING_GROUPS),
-        (keywords.AblateKeywords, [*flags.TRAINING_GROUPS, flags.GridArguments]),
-        (keywords.InferenceKeywords, [flags.InferenceArguments]),
-    ],
-)
-def test_the_typed_keywords_are_the_flags(typed, groups):
-    assert set(typed.__annotations__) == {field.name for group in groups for field in fields(group)}
-
-
 def test_every_import_is_declared():
     config = ConfigParser()
     config.read(ROOT / "setup.cfg")
@@ -80,9 +67,9 @@ def test_every_import_is_declared():
         )
     }
     names = {"sklearn": "scikit-learn", "yaml": "pyyaml", "faiss": "faiss-cpu"}
-    assert "filelock" in imported and {names.get(each, each) for each in imported - sys.stdlib_module_names} <= set(
-        declared
-    )
+    assert "filelock" in imported and {
+        names.get(each, each) for each in imported - sys.stdlib_module_names - {"knowledge_bert"}
+    } <= set(declared)
 
 
 def test_help_names_the_choices_and_shows_our_flags_first(cli, capsys):

@@ -146,8 +146,9 @@ def test_an_alias_of_many_needs_a_reason_and_shows_its_other_entities(backbone):
 
     assert link() == link(("x", "is_a", "mill")) == []
     (mention,) = link(("oil", "is_a", "dock"), ("mill", "is_a", "dock"))
-    assert mention == (2, 12, "supervisor", "dock", "dock worker")
-    assert mention.candidates == [{"entity_id": name, "name": f"{name} worker"} for name in ("oil", "mill")]
+    assert mention[:5] == (2, 12, "supervisor", "dock", "dock worker")
+    assert mention.candidates == tuple({"entity_id": name, "name": f"{name} worker"} for name in ("oil", "mill"))
+    assert mention in {mention}
 
 
 def test_an_ambiguous_alias_goes_to_a_name_then_the_most_general_then_the_first(backbone):

@@ -15,8 +15,8 @@ from knowledge_bert import (
     KnowledgeBertTokenizer,
     KnowledgePack,
 )
-from knowledge_bert.families import FAMILIES, mean_of_tokens
-from knowledge_bert.fusion import FUSIONS
+from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.modeling_families import FAMILIES, mean_of_tokens
 
 HEADS = ["Model", "ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering"]
 POSSIBLE = [

@@ -68,7 +68,10 @@ def test_the_commands_run(cli, tmp_path, monkeypatch, script):
         fewer = ["--seeds", 0, "--num_train_epochs", 1] if command[0] == "ablate" else []
         fewer += ["--fold", 0] if command[1] in ("covid-qa", "pubmedqa") else []
         printed = cli(*command, *fewer).out
-        assert {"ablate": "Verdict", "train": '_samples"', "clean": ""}[command[0]] in printed
+        if command[0] == "clean":
+            assert json.loads(Path(command[command.index("--output") + 1]).read_text())["data"]
+        else:
+            assert {"ablate": "Verdict", "train": '_samples"'}[command[0]] in printed
     assert list(tmp_path.glob("runs/**/*_results.json"))
 
 

@@ -175,7 +175,9 @@ def test_two_ranks_give_the_results_of_one(cli, drugs, backbone, tmp_path, task)
             sys.executable,
             *launch.split(),
             ROOT / "train.py",
-            *as_flags({**flags, "per_device_train_batch_size": 8, "output_dir": tmp_path / "two"}),
+            *as_flags(
+                {**flags, "per_device_train_batch_size": 8, "ddp_backend": "gloo", "output_dir": tmp_path / "two"}
+            ),
         ],
         env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "LOCAL_WORLD_SIZE": "2"},
         capture_output=True,

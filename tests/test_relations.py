@@ -9,11 +9,11 @@ import transformers
 from tiny import VOCABULARIES, write_rows
 
 import knowledge_bert as kb
-from knowledge_bert.data.examples import Example
-from knowledge_bert.families import FAMILIES
 from knowledge_bert.files.results import load_json, write_json
-from knowledge_bert.fusion import FUSIONS
-from knowledge_bert.relations import PairReader, in_words, span_in, statements_between
+from knowledge_bert.runtime.decoding import Example
+from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.modeling_families import FAMILIES
+from knowledge_bert.runtime.reading_pairs import PairReader, in_words, span_in, statements_between
 
 TASK = "relation-classification"
 ROW = {"text": "Aspirin prevents stroke.", "head": {"start": 0, "end": 7}, "tail": {"start": 17, "end": 23}}
@@ -32,7 +32,7 @@ def test_both_spans_are_found_in_the_input_however_far_apart(backbone, pack, fam
     tokenizer = kb.KnowledgeBertTokenizer.from_backbone(backbone(family), pack(family), fusion, max_knowledge_length=3)
     text = f"{'it ' * filler}stroke {'and fever ' * filler}aspirin{' now' * filler}"
     spans = [(text.index(words), text.index(words) + len(words)) for words in ("aspirin", "stroke")]
-    inputs, is_cut = PairReader(tokenizer, 64, 3).inputs(text, spans, tokenizer.links_in([text])[0])
+    inputs, is_cut = PairReader(tokenizer, 64, 3, 6, 200).inputs(text, spans, tokenizer.links_in([text])[0])
     assert words_at(tokenizer, inputs) == ["aspirin", "stroke"]
     assert len(inputs["input_ids"]) <= 64 and is_cut == (filler > 1)
     assert any(inputs["statements"]) == (fusion != "none")
@@ -48,7 +48,7 @@ def test_both_spans_are_found_in_the_input_however_far_apart(backbone, pack, fam
 )
 def test_spans_may_overlap_or_cut_a_link(backbone, pack, spans, words):
     tokenizer, text = kb.KnowledgeBertTokenizer.from_backbone(backbone(), pack()), "heart attack"
-    inputs, _ = PairReader(tokenizer, 64, 3).inputs(text, spans, tokenizer.links_in([text])[0])
+    inputs, _ = PairReader(tokenizer, 64, 3, 6, 200).inputs(text, spans, tokenizer.links_in([text])[0])
     assert [found.split()[0] for found in words_at(tokenizer, inputs)] == words
 
 
@@ -58,7 +58,7 @@ def test_what_the_graph_states_between_two_entities(backbone):
 
     def stated(*names):
         rows = list(map(lexicon.row, names))
-        return [in_words(lexicon, each, *rows) for each in statements_between(lexicon, *rows)]
+        return [in_words(lexicon, each, *rows) for each in statements_between(lexicon, *rows, 6, 200)]
 
     assert stated("ant", "bee") == ["bee stings ant", "ant and bee are each is_a one entity"]
     assert stated("ant", "bug") == stated("bug", "ant") == ["ant is_a bug"]
@@ -100,7 +100,7 @@ def test_a_stated_triple_teaches_explains_and_is_lost_to_the_controls(pairs):
 
 
 def test_micro_f1_leaves_the_negative_label_out(pairs):
-    task = kb.train(**{**pairs, "num_train_epochs": 0})._whole.task
+    task = kb.train(**{**pairs, "num_train_epochs": 0}).task
     examples = [Example("", "", ("a",), label) for label in ("blocks", "blocks", "none", "none", "none")]
     predictions = [{"label": label} for label in ("blocks", "none", "blocks", "blocks", "none")]
     assert task.metrics(predictions, examples) == {"precision": 1 / 3, "recall": 0.5, "f1": 0.4, "accuracy": 0.4}

@@ -13,8 +13,8 @@ from conftest import ROOT
 
 import knowledge_bert as kb
 from knowledge_bert.files.results import UNFINISHED, load_json
-from knowledge_bert.ownership import MANIFEST, STATE
-from knowledge_bert.saving import finish_saving, locked, saving
+from knowledge_bert.runtime.storage_folders import finish_saving, locked, saving
+from knowledge_bert.runtime.storage_ownership import MANIFEST, STATE
 
 CLASSES = "text-classification"
 MINE = {"notes.txt": b"mine", "adapter/mine.txt": b"mine", "test_predictions.json": b"{}", "runs/a/b.txt": b"mine"}
@@ -227,7 +227,7 @@ def test_folds_and_ablations_overwrite_only_their_own_files(cli, drugs, tmp_path
     cli("train", **{**flags, "validation_file": None}, num_folds=3, output_dir=tmp_path / "folds")
     put(tmp_path / "folds", {"fold-2/mine": b"mine"})
     cli("train", **flags, output_dir=tmp_path / "folds")
-    assert [name for name in contents(tmp_path / "folds") if "fold" in name] == ["fold-2/mine"]
+    assert [name for name in contents(tmp_path / "folds") if name.startswith("fold")] == ["fold-2/mine"]
 
     put(tmp_path / "taken", {"runs/a/b.txt": b"mine", "ablation.md": b"mine"})
     cli("ablate", **flags, seeds=0, output_dir=tmp_path / "taken", fails="ablation.md, runs/a/b.txt")

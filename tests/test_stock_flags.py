@@ -1,15 +1,18 @@
 """Each flag of transformers' TrainingArguments works, or is refused by name before any work is done."""
 
+import json
+import re
 from dataclasses import fields
 
 import pytest
 import torch
+from conftest import ROOT
 from transformers import TrainingArguments
 
 import knowledge_bert as kb
-from knowledge_bert.arguments.run import RunArguments
-from knowledge_bert.arguments.stock import HONOURED, NEEDLESS, REFUSED
 from knowledge_bert.files.results import load_json
+from knowledge_bert.training.arguments import RunArguments
+from knowledge_bert.training.stock_flags import HONOURED, REFUSED
 from knowledge_bert.training.task_trainer import TaskTrainer
 
 CLASSES = "text-classification"
@@ -37,8 +40,7 @@ NEUTRAL = [
     },
     {
         **EVALUATING, "eval_delay": 1, "per_device_eval_batch_size": 3, "eval_on_start": True, "bf16_full_eval": True,
-        "eval_accumulation_steps": 2, "eval_do_concat_batches": False, "eval_use_gather_object": True,
-        "batch_eval_metrics": True, "remove_unused_columns": False, "do_eval": True, "do_predict": True, "do_train": True,
+        "do_eval": True, "do_predict": True, "do_train": True,
     },
     {
         "save_only_model": True, "save_strategy": "steps", "save_steps": 1, "save_on_each_node": True,
@@ -55,14 +57,15 @@ NEUTRAL = [
         "auto_find_batch_size": True, "accelerator_config": {"even_batches": True}, "use_cpu": True,
     },
 ]  # fmt: skip
-# Other files test these, as they need a Hub, a launcher or a compiler, or change the whole process.
+# These have tests of their own, as they need a Hub, a launcher or a compiler, or change the whole process.
 ELSEWHERE = """output_dir push_to_hub hub_token hub_private_repo hub_model_id hub_revision resume_from_checkpoint
 load_best_model_at_end metric_for_best_model greater_is_better torch_compile torch_compile_backend torch_compile_mode
 ddp_backend local_rank full_determinism fp16""".split()
 ASKING = {
     "fsdp": True, "fsdp_config": {"version": 2}, "deepspeed": {"zero_optimization": {}}, "parallelism_config": "a",
     "include_for_metrics": ["loss"], "label_names": ["a"], "liger_kernel_config": {"a": True}, "hub_strategy": "checkpoint",
-    "optim_target_modules": ["a"], "length_column_name": "a",
+    "optim_target_modules": ["a"], "length_column_name": "a", "eval_accumulation_steps": 2,
+    "eval_do_concat_batches": False, "remove_unused_columns": False,
 }  # fmt: skip
 
 
@@ -78,8 +81,10 @@ def plain_weights(train):
 
 def test_the_lists_hold_every_flag():
     tried = {name for flags in (*TRAINING, *NEUTRAL) for name in flags} | set(ELSEWHERE)
-    assert {field.name for field in fields(TrainingArguments) if field.init} == HONOURED | NEEDLESS | set(REFUSED)
-    assert tried - {"hub_strategy"} == HONOURED | NEEDLESS
+    assert {field.name for field in fields(TrainingArguments) if field.init} == HONOURED | set(REFUSED)
+    assert tried - {"hub_strategy"} == HONOURED
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/test_*.py"))
+    assert [name for name in ELSEWHERE if not re.search(rf'\b{name}(=|":)|--{name}\b', tests)] == []
 
 
 @pytest.mark.parametrize("flags", TRAINING + NEUTRAL, ids=lambda flags: next(iter(flags)))
@@ -124,6 +129,32 @@ def test_a_plateau_is_one_of_the_tasks_own_metric(train, tmp_path):
     history = load_json(tmp_path / "checkpoint-3/trainer_state.json")["log_history"]
     state = torch.load(tmp_path / "checkpoint-3/scheduler.pt")
     assert (state["mode"], state["best"]) == ("max", max(each.get("eval_accuracy", 0) for each in history))
+
+
+def test_greater_is_better_decides_which_checkpoint_is_best(train, tmp_path):
+    flags = {**EVALUATING, "save_steps": 1, "max_steps": 12, "metric_for_best_model": "accuracy"}
+    lowest, highest = (
+        train(**flags, load_best_model_at_end=True, greater_is_better=each).metrics["eval_accuracy"]
+        for each in (False, True)
+    )
+    assert lowest < highest
+
+
+def test_the_compiler_gets_its_backend_and_mode(train, monkeypatch):
+    seen = []
+    monkeypatch.setattr(torch, "compile", lambda model, **options: seen.append(options) or model)
+    train(torch_compile=True, torch_compile_backend="inductor", torch_compile_mode="reduce-overhead")
+    assert (seen[0]["backend"], seen[0]["mode"]) == ("inductor", "reduce-overhead")
+
+
+@pytest.mark.slow
+def test_flags_that_change_the_whole_process(drugs, python):
+    code = """
+import torch, knowledge_bert as kb
+run = kb.train(**json.loads(sys.argv[1]), full_determinism=True, fp16=True, local_rank=-1)
+print(json.dumps([torch.are_deterministic_algorithms_enabled(), run.metrics["eval_accuracy"] > 0.9]))
+"""
+    assert python(code, json.dumps(drugs[CLASSES], default=str)) == [True, True]
 
 
 def test_full_eval_scores_in_half_precision_and_keeps_the_weights(train, monkeypatch):

@@ -4,13 +4,13 @@ import datasets
 import pytest
 from tiny import write_rows
 
-from knowledge_bert.data.examples import Example
 from knowledge_bert.data.mentions import MENTION_READERS, read_mentions, with_mentions
 from knowledge_bert.data.questions import locate_answer
 from knowledge_bert.data.sources import Source
-from knowledge_bert.data.spans import entities_of_tags
 from knowledge_bert.data.splits import cut_fold, read_examples
 from knowledge_bert.files.records import plain_records
+from knowledge_bert.runtime.decoding import Example
+from knowledge_bert.runtime.reading_words import entities_of_tags
 from knowledge_bert.tasks import TASKS, TextClassification
 from knowledge_bert.tasks.base import Labels
 from knowledge_bert.tasks.metrics import Classes, Sets, Squad

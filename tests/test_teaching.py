@@ -15,13 +15,13 @@ from tiny import write_rows
 
 import knowledge_bert as kb
 from knowledge_bert.ablation.curve import describe_worth, labels_needed
-from knowledge_bert.families import FAMILIES
 from knowledge_bert.files.results import load_json, load_lines
 from knowledge_bert.knowledge.finding import Finder
+from knowledge_bert.priors.grounding import evident_roots
+from knowledge_bert.priors.stacking import Weights, best_threshold, stack
+from knowledge_bert.priors.tagger import TypedMention, tagger_weight
+from knowledge_bert.runtime.modeling_families import FAMILIES
 from knowledge_bert.tasks.ranking import ranking_metrics
-from knowledge_bert.teaching.meanings import evident_roots
-from knowledge_bert.teaching.stacking import Weights, best_threshold, stack
-from knowledge_bert.teaching.tag_prior import TypedMention, tagger_weight
 
 CLASSES, TAGS = "text-classification", "token-classification"
 MULTIPLE = "multi_label_classification"
@@ -294,7 +294,7 @@ def test_a_tagger_counts_for_more_where_the_dictionary_errs_and_names_recur():
     weights = [
         tagger_weight(np.array([found]), mentions, spans) for found, spans in ((1, "abcd"), (0, "abcd"), (0, "aabb"))
     ]
-    assert weights == pytest.approx([1.5 / 9, 1.5, 7.5])
+    assert weights == pytest.approx([1 / 9, 1, 5])
 
 
 def test_lora_adapters_go_onto_the_model_that_holds_the_prior(drugs, tmp_path):

@@ -13,15 +13,15 @@ from peft import PeftModel
 from tiny import PAIR, VOCABULARIES, wake, write_rows
 
 from knowledge_bert import KnowledgeBertForSequenceClassification, KnowledgeBertTokenizer
-from knowledge_bert.answering import ArticleReader, Candidate, ReadingOptions, best_answer, best_span
-from knowledge_bert.arguments.recipes import read_recipe, recipe_names
-from knowledge_bert.data.examples import Example
 from knowledge_bert.data.questions import locate_answer
-from knowledge_bert.data.spans import LabelledSpan
 from knowledge_bert.files.results import load_json, load_lines
-from knowledge_bert.fusion import FUSIONS
-from knowledge_bert.inference.checkpoints import Checkpoint
-from knowledge_bert.ranking import WindowRanker
+from knowledge_bert.inference.checkpoints import open_checkpoint
+from knowledge_bert.recipes import read_recipe, recipe_names
+from knowledge_bert.runtime.decoding import Example
+from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.reading_articles import Candidate, best_answer, best_span
+from knowledge_bert.runtime.reading_windows import WindowRanker
+from knowledge_bert.runtime.reading_words import LabelledSpan
 from knowledge_bert.tasks import TASKS, QuestionAnswering, TokenClassification
 
 LABELLING_TASKS = [name for name, task in TASKS.items() if not task.names_entities]
@@ -163,16 +163,16 @@ def test_answerless_windows_are_capped_and_what_is_lost_is_counted(make_task):
 
 def test_the_graph_finds_the_window_with_a_synonym_and_an_article_is_linked_once(make_task, monkeypatch):
     def best(fusion):
-        reader = ArticleReader(make_task(QuestionAnswering, fusion).tokenizer, ReadingOptions(40, 8, 1))
-        (window,) = reader.best_windows("Myocardial infarction?", ARTICLE)
-        return reader, " ".join(window.tokens)
+        task = make_task(QuestionAnswering, fusion).but(max_seq_length=40, doc_stride=8)
+        window, *_ = task.windows(Example("", "", ("Myocardial infarction?", ARTICLE)))
+        return task, " ".join(task.assemble(window).tokens)
 
     assert "heart attack" not in best("none")[1]
-    reader, window = best("residual")
+    task, window = best("residual")
     assert "heart attack" in window
-    linked, links = [], reader.tokenizer.links_in
-    monkeypatch.setattr(reader.tokenizer, "links_in", lambda texts, given: linked.extend(texts) or links(texts, given))
-    reader.best_windows("Fever?", ARTICLE)
+    linked, links = [], task.tokenizer.links_in
+    monkeypatch.setattr(task.tokenizer, "links_in", lambda texts: linked.extend(texts) or links(texts))
+    task.windows(Example("", "", ("Fever?", ARTICLE)))
     assert linked == ["Fever?"]
 
 
@@ -186,7 +186,7 @@ def test_the_graph_finds_the_window_with_a_synonym_and_an_article_is_linked_once
 def test_ranking_counts_pairs_of_words_and_not_question_words(question, first, second):
     article = f"{first} {second} it is"
     ranges = [(0, len(first)), (len(first) + 1, len(first) + 1 + len(second)), (len(article) - 5, len(article))]
-    assert WindowRanker(article, []).rank(question, [], ranges)[0] == 1
+    assert WindowRanker(article, [], 1.2, 0.75).rank(question, [], ranges)[0] == 1
 
 
 def test_the_best_span_is_legal_and_no_answer_needs_every_window():
@@ -342,7 +342,7 @@ def test_results_are_not_overwritten_without_the_flag(cli, drugs, tmp_path):
 
 def test_lora_is_saved_merged_and_as_an_adapter(cli, drugs, backbone, tmp_path):
     flags = drugs[CLASSES]
-    assert cli("train", **flags, lora_rank=2, output_dir=tmp_path).rows[0]["eval_accuracy"] > 0.9
+    assert cli("train", **flags, lora_rank=2, prior="none", output_dir=tmp_path).rows[0]["eval_accuracy"] > 0.9
     inputs = KnowledgeBertTokenizer.from_pretrained(tmp_path)(
         load_lines(Path(flags["train_file"]))[0]["text"], return_tensors="pt"
     )
@@ -417,7 +417,9 @@ def test_onnx_gives_pytorchs_outputs(cli, backbone, pack, tmp_path, task, fusion
     fixed = {"spans": [1, 2, 1, 3], "statements": [1, 3] + [0] * 6} if task == "relation-classification" else {}
     for texts in [PAIR, "fever", "it"], ["fever"]:
         batch = tokenizer.pad([{**tokenizer(text), **fixed} for text in texts], return_tensors="pt")
-        exported, expected = (Checkpoint.open(str(tmp_path / name)).load_forward()(batch) for name in ("onnx", "torch"))
+        exported, expected = (
+            open_checkpoint(str(tmp_path / name), None, None, None)[1](batch) for name in ("onnx", "torch")
+        )
         assert np.allclose(exported, expected, atol=1e-4)
 
 
@@ -440,7 +442,7 @@ def test_an_export_never_stands_in_for_the_model_beside_it(cli, drugs, trained, 
 def test_questions_in_any_order_read_each_article_once(make_task, monkeypatch):
     task, linked = make_task(QuestionAnswering), []
     links = task.tokenizer.links_in
-    monkeypatch.setattr(task.tokenizer, "links_in", lambda texts, given: linked.extend(texts) or links(texts, given))
+    monkeypatch.setattr(task.tokenizer, "links_in", lambda texts: linked.extend(texts) or links(texts))
     examples = [Example(str(index), "", ("What?", context)) for index, context in enumerate(["fever", "stroke"] * 20)]
     predictions = task.predict(lambda batch: np.zeros((*batch["input_ids"].shape, 2)), examples)
     assert [(each["id"], each["answer"]) for each in predictions] == [(each.id, each.texts[1]) for each in examples]

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arguments.run import RunArguments
-from ..data.examples import Example
 from ..data.splits import Splits
 from ..files.results import RUN_REPORT, load_json, load_lines
 from ..knowledge.pack import KnowledgePack
+from ..runtime.decoding import Example
 from ..tasks import TASKS
 from ..tasks.metrics import lower_is_better
+from ..training.arguments import RunArguments
 from ..training.cross_validation import best_epoch
 from ..training.scoring import one_class_splits, results_in
 from .comparison import Scores, paired_difference, verdict

@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from ..arguments.checking import checked
-from ..arguments.flags import GridArguments, PackArguments
-from ..fusion import FUSIONS, LayoutOptions, check_choice
+from ..checking import checked
 from ..knowledge.vectors import CONTROLS
+from ..options import GridOptions, PackOptions
+from ..runtime.fusion import FUSIONS, LayoutOptions, check_choice
 
 Options = dict[str, str]  # the flags that set a condition apart
 
 SIZE = "max_train_samples"
-PACK_FLAGS = {field.name for field in fields(PackArguments)} | {"knowledge"}
+PACK_FLAGS = {field.name for field in fields(PackOptions)} | {"knowledge"}
 # Without knowledge these change nothing, so one `none` control serves all of their values.
 _KNOWLEDGE_FLAGS = PACK_FLAGS | {field.name for field in fields(LayoutOptions)} | {
     "add_pad_embedding", "knowledge_dropout", "mention_dropout", "freeze_entity_table", "fusion_learning_rate",
@@ -47,13 +47,13 @@ def _split_at_commas(values: object) -> list[str]:
     return list(dict.fromkeys(each for value in listed for each in str(value).split(",")))
 
 
-def grid_arguments(flags: Mapping[str, Any]) -> GridArguments:
+def grid_arguments(flags: Mapping[str, Any]) -> GridOptions:
     lists = {
         name: _split_at_commas(flags[name])
         for name in ("fusions", "vectors", "seeds", "train_sizes")
         if flags.get(name) is not None
     }
-    return checked(GridArguments, {**flags, **lists})
+    return checked(GridOptions, {**flags, **lists})
 
 
 def _varied(grid: tuple[str, ...] | dict) -> dict[str, list[str]]:
@@ -67,7 +67,7 @@ def _varied(grid: tuple[str, ...] | dict) -> dict[str, list[str]]:
     return varied
 
 
-def conditions_of(grid: GridArguments) -> list[Options]:
+def conditions_of(grid: GridOptions) -> list[Options]:
     varied, conditions = _varied(grid.grid), []
     if grid.train_sizes:
         varied[SIZE] = list(map(str, sorted(grid.train_sizes)))

@@ -1,20 +1,27 @@
 """Run an ablation's grid. Several processes may be given the same call: they share the runs out between them."""
 
 import logging
+import os
 from collections.abc import Iterable
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..arguments.flags import GridArguments
-from ..arguments.run import RunArguments
+from ..checking import takes_options
 from ..files.results import load_json, refuse_if_taken, write_json
-from ..fusion import FUSIONS
 from ..knowledge.building import make_pack
 from ..knowledge.pack import KnowledgePack
-from ..ownership import refuse_to_replace
-from ..saving import saving
-from ..stored_pack import PACK_FILE
+from ..loading import without_weight_bars
+from ..options import TRAINING_GROUPS, GridOptions
+from ..recipes import with_recipe
+from ..runtime.fusion import FUSIONS, LayoutOptions
+from ..runtime.storage_folders import saving
+from ..runtime.storage_ownership import refuse_to_replace
+from ..runtime.storage_pack import PACK_FILE
+from ..training.api import with_graph, working_folder
+from ..training.arguments import RunArguments
 from ..training.checks import ABLATION_SETTINGS
 from ..training.folder import clear, is_finished
 from ..training.inputs import check_inputs, with_pack
@@ -22,7 +29,7 @@ from ..training.planning import plan_run
 from ..training.run import run
 from ..training.settings import differences, settings_of
 from .analysis import Condition, analyse
-from .grid import PACK_FLAGS, Options, Run, arms_of, conditions_of, folder_name
+from .grid import PACK_FLAGS, Options, Run, arms_of, conditions_of, folder_name, grid_arguments
 from .reports import REPORTS, Ablation, write_reports
 
 logger = logging.getLogger(__name__)
@@ -68,8 +75,8 @@ def _has_names_control(options: Options, base: RunArguments, folder: Path) -> bo
     """It is run where the graph is the prior, and the labels' names could be one."""
     arguments, pack = base.but(**options), KnowledgePack.from_pretrained(_pack_for(options, base, folder))
     inputs = check_inputs(arguments)
-    teacher = plan_run(arguments, inputs, pack).teacher if "names" in inputs.task.priors else None
-    return teacher is not None and teacher.prior == "graph"
+    grounding = plan_run(arguments, inputs, pack).grounding if "names" in inputs.task.priors else None
+    return grounding is not None and grounding.kind == "graph"
 
 
 def _execute(each: Run, base: RunArguments, folder: Path, saves_model: bool) -> None:
@@ -80,7 +87,7 @@ def _execute(each: Run, base: RunArguments, folder: Path, saves_model: bool) -> 
     needs_pack = FUSIONS[each.options["fusion"]].uses_knowledge or "prior" in each.options
     if not needs_pack:
         arguments = arguments.but(prior="none", unlabelled_file=None, unlabelled_dataset=None)
-    pack = _pack_for(each.options, base, folder) if needs_pack or base.teacher.declares_labels else None
+    pack = _pack_for(each.options, base, folder) if needs_pack or base.prior.declares_labels else None
     run(with_pack(arguments, pack, vectors="shuffled" if each.shuffled else None), place, saves_model, keeps_pack=False)
 
 
@@ -97,7 +104,7 @@ def _execute_all(runs: Iterable[Run], base: RunArguments, folder: Path, saves_mo
                 continue
 
 
-def run_ablation(grid: GridArguments, base: RunArguments, folder: Path) -> Ablation:
+def _run_ablation(grid: GridOptions, base: RunArguments, folder: Path) -> Ablation:
     """`folder` is the `output_dir`, or else a temporary one."""
     conditions, data = conditions_of(grid), base.data
     first, *_ = [base.but(**condition) for condition in conditions]
@@ -138,3 +145,23 @@ def run_ablation(grid: GridArguments, base: RunArguments, folder: Path) -> Ablat
     with saving(folder) as staged:
         write_reports(ablation, staged)
     return ablation
+
+
+@takes_options(GridOptions, *TRAINING_GROUPS)
+def ablate(recipe: str | os.PathLike | None = None, **flags: Any) -> Ablation:
+    """Train beside the controls, and say whether the graph helps. With `output_dir`, the same call resumes.
+
+    Args:
+        recipe: As for `train`, whose other arguments apply too.
+    """
+    given, own = with_recipe(recipe, with_graph(flags)), [field.name for field in fields(GridOptions)]
+    grid = grid_arguments(
+        {
+            "fusions": given.pop("fusion", None) or LayoutOptions.fusion,
+            "seeds": given.pop("seed", None),
+            **{name: each for name, each in given.items() if each is not None},
+        }
+    )
+    base = RunArguments.of({name: value for name, value in given.items() if name not in own})
+    with working_folder(base) as folder, without_weight_bars():
+        return _run_ablation(grid, base, folder)

@@ -8,8 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..arguments.recipes import with_recipe
+import knowledge_bert
+
 from ..files.text import STANDARD_INPUT, printable
+from ..recipes import with_recipe
 from .terminal import highlighted, print_json
 
 logger = logging.getLogger(__name__)
@@ -23,16 +25,13 @@ def _require(flags: dict[str, Any], *names: str) -> None:
 
 def build(files: list[str], **flags: Any) -> None:
     _require(flags, "backbone", "output_dir")
-    from ..api import graphs
-
-    logger.info("Saved %s in %s.", graphs.build(files, **flags), flags["output_dir"])
+    logger.info("Saved %s in %s.", knowledge_bert.build(files, **flags), flags["output_dir"])
 
 
 def train(recipe: str | None, **flags: Any) -> None:
-    _require(with_recipe(recipe, flags), "model_name_or_path", "task", "output_dir")
-    from ..api import training
+    _require(with_recipe(recipe, flags), "task", "output_dir")
 
-    run = training.train(recipe, **flags)
+    run = knowledge_bert.train(recipe, **flags)
     if os.environ.get("RANK", "0") == "0":
         if run.samples:
             print(printable(run.samples))
@@ -42,28 +41,23 @@ def train(recipe: str | None, **flags: Any) -> None:
 
 
 def ablate(recipe: str | None, **flags: Any) -> None:
-    _require(with_recipe(recipe, flags), "model_name_or_path", "task", "output_dir")
-    from ..api import training
-
-    print(printable(str(training.ablate(recipe, **flags))))
+    _require(with_recipe(recipe, flags), "task", "output_dir")
+    print(printable(str(knowledge_bert.ablate(recipe, **flags))))
 
 
 def evaluate(checkpoint: str, file: str, **flags: Any) -> None:
-    from ..api import inference
-
-    print_json(inference.evaluate(checkpoint, file, **flags))
+    print_json(knowledge_bert.evaluate(checkpoint, file, **flags))
 
 
-def predict(checkpoint: str, file: str, **flags: Any) -> None:
-    from ..api import inference
-
-    for prediction in inference.stream_predictions(checkpoint, file, **flags):
+def predict(checkpoint: str, file: str, explain: bool, revision: str | None, **flags: Any) -> None:
+    for prediction in knowledge_bert.load(checkpoint, revision=revision).stream(file, explain, flags):
         print_json(prediction)
 
 
 def link(pack: str, file: str, text_column: str | None, encoding: str, as_json: bool, top: int) -> None:
     from ..inference.coverage import describe_coverage
-    from ..inference.links import Linking, as_row, open_lexicon, texts_to_link
+    from ..inference.links import Linking, as_row, texts_to_link
+    from ..runtime.storage_pack import open_lexicon
 
     linking, unread = Linking(open_lexicon(pack)), texts_to_link(file, text_column, encoding)
     batch_size = 1 if file == STANDARD_INPUT and sys.stdin.isatty() else 1000
@@ -84,9 +78,7 @@ def link(pack: str, file: str, text_column: str | None, encoding: str, as_json: 
 
 
 def find(pack: str, words: list[str], as_json: bool, top: int) -> None:
-    from ..api import graphs
-
-    for entity in graphs.find(pack, *words, top=top):
+    for entity in knowledge_bert.find(pack, *words, top=top):
         if sys.stdout.isatty() and not as_json:
             parents = "; ".join(parent["name"] for parent in entity["parents"]) or "nothing"
             print(printable(f"{entity['entity_id']}  {entity['name']}  ({entity['below']:,} below; under {parents})"))
@@ -112,9 +104,8 @@ def edit(**flags: Any) -> None:
 
 def export(checkpoint: str, output_dir: Path, overwrite_output_dir: bool, int8: bool) -> None:
     from ..hub.exporting import export_onnx
-    from ..inference.checkpoints import Checkpoint
 
-    export_onnx(Checkpoint.open(checkpoint), output_dir, int8, overwrite_output_dir)
+    export_onnx(checkpoint, output_dir, int8, overwrite_output_dir)
     logger.info("Exported to %s. `knowledge-bert predict` and `evaluate` take that folder.", output_dir)
 
 

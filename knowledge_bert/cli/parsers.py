@@ -1,24 +1,16 @@
 """The command line's grammar. It yields only the flags that were given, as text: the library checks their values."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, get_type_hints
 
 from .. import __version__
-from ..arguments.checking import is_list, kinds_of, refuse_unknown
-from ..arguments.flags import (
-    ABLATE_ALIASES,
-    INFERENCE_ALIASES,
-    TRAINING_GROUPS,
-    BuildArguments,
-    GridArguments,
-    InferenceArguments,
-    PackArguments,
-)
-from ..arguments.recipes import recipe_names
+from ..checking import choices_of, is_list, kinds_of, refuse_unknown
+from ..options import TRAINING_GROUPS, BuildOptions, GridOptions, InferenceOptions, PackOptions
+from ..recipes import recipe_names
 
 _TRAINING_COMMANDS = "train", "ablate"
 _CHECKPOINT_HELP = "A folder or a Hub id, from `train` or `export`."
@@ -31,14 +23,13 @@ class _Parser(argparse.ArgumentParser):
         raise ValueError(f"{message.rstrip('.')}. See {self.prog} --help.")
 
 
-def _add_flags(parser: argparse.ArgumentParser, group: type, aliases: Mapping[str, str] | None = None) -> None:
+def _add_flags(parser: argparse.ArgumentParser, group: type) -> None:
     """A flag for each field of the dataclass `group`, unless an earlier group has one of that name."""
     section, hints = (
         parser.add_argument_group((group.__doc__ or "").partition("\n")[0].rstrip(".")),
         get_type_hints(group),
     )
     for field in fields(group):
-        names = [field.name, *(alias for alias, name in (aliases or {}).items() if name == field.name)]
         if not field.init or field.metadata.get("in_python_only") or f"--{field.name}" in parser._option_string_actions:
             continue
         kinds, help = kinds_of(hints[field.name]), field.metadata.get("help", "").replace("%", "%%")
@@ -47,19 +38,11 @@ def _add_flags(parser: argparse.ArgumentParser, group: type, aliases: Mapping[st
             options |= {"nargs": "?", "const": True, "metavar": "BOOL"}
         elif any(map(is_list, kinds)):
             options |= {"nargs": "+", "action": "extend" if dict in kinds else "store"}
-        if choices := field.metadata.get("choices"):
-            options["metavar"] = "|".join(map(str, choices))
+        if choices := choices_of(hints[field.name]):
+            options["metavar"] = "|".join(choices + ["true", "false"] * (bool in kinds))
         if field.default and isinstance(field.default, str | float | int) and field.default != -1:
             help += f" (default: {field.default})"
-        section.add_argument(*(f"--{name}" for name in names), help=help, **options)
-        # The other spellings that transformers' scripts take.
-        if dashed := [f"--{name.replace('_', '-')}" for name in names if "_" in name and not parser.allow_abbrev]:
-            section.add_argument(*dashed, help=argparse.SUPPRESS, **options)
-        if field.default is True:
-            negated = f"--no_{field.name}", f"--no-{field.name.replace('_', '-')}"
-            section.add_argument(
-                *negated, dest=field.name, action="store_false", default=argparse.SUPPRESS, help=argparse.SUPPRESS
-            )
+        section.add_argument(f"--{field.name}", help=help, **options)
 
 
 def make_parser(*more_groups: type) -> argparse.ArgumentParser:
@@ -87,8 +70,8 @@ def make_parser(*more_groups: type) -> argparse.ArgumentParser:
         usage="%(prog)s GRAPH_FILE... --backbone NAME --output_dir FOLDER [--flags]",
     )
     build.add_argument("files", nargs="+", metavar="GRAPH_FILE", help="Graph files, or a pack to cut down or change.")
-    _add_flags(build, BuildArguments)
-    _add_flags(build, PackArguments)
+    _add_flags(build, BuildOptions)
+    _add_flags(build, PackOptions)
 
     training = partial(
         command,
@@ -96,9 +79,9 @@ def make_parser(*more_groups: type) -> argparse.ArgumentParser:
         usage="%(prog)s [RECIPE] [--flags]",
         epilog="The other flags of transformers' TrainingArguments work too.",
     )
-    train = training("train", "Fine-tune, from a recipe or from flags. Try: knowledge-bert train quickstart")
+    train = training("train", "Make a model, from a recipe or from flags. Try: knowledge-bert train quickstart")
     ablate = training("ablate", "Train beside the controls, and say whether the graph helps.")
-    _add_flags(ablate, GridArguments, ABLATE_ALIASES)
+    _add_flags(ablate, GridOptions)
     for each in train, ablate:
         recipes = f"A YAML file of flags, or one of: {', '.join(recipe_names())}. Flags override it."
         each.add_argument("recipe", nargs="?", metavar="RECIPE", help=recipes)
@@ -113,7 +96,8 @@ def make_parser(*more_groups: type) -> argparse.ArgumentParser:
     for each in evaluate, predict:
         each.add_argument("checkpoint", help=_CHECKPOINT_HELP)
         each.add_argument("file", help="Data as for `train`. For `predict`, a .txt file may have one text a line.")
-        _add_flags(each, InferenceArguments, INFERENCE_ALIASES)
+        each.add_argument("--revision", help="A branch, a tag or a commit on the Hub.")
+        _add_flags(each, InferenceOptions)
 
     link = command("link", "Show the entities in each line of a text, and the most frequent links.", reads=True)
     link.add_argument("pack", help="A pack or a checkpoint: a folder or a Hub id.")
@@ -170,7 +154,7 @@ def make_parser(*more_groups: type) -> argparse.ArgumentParser:
     visibility.add_argument(
         "--private", action="store_true", default=None, help="Refuse a repository that is already public."
     )
-    push.add_argument("--revision", "--hub_revision", help="A branch, which is made if it does not exist.")
+    push.add_argument("--revision", help="A branch, which is made if it does not exist.")
     push.add_argument("--allow_restricted", action="store_true", help="Push a licensed graph's content in public.")
     return parser
 
@@ -183,7 +167,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         from transformers import TrainingArguments
 
         namespace, unknown = make_parser(TrainingArguments).parse_known_args(argv)
-        groups = TRAINING_GROUPS if namespace.command == "train" else (GridArguments, *TRAINING_GROUPS)
+        groups = TRAINING_GROUPS if namespace.command == "train" else (GridOptions, *TRAINING_GROUPS)
         refuse_unknown(
             [each.lstrip("-").partition("=")[0] for each in unknown if each.startswith("--")],
             *groups,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..files.text import CONTROL_CHARACTER, printable
 
 if TYPE_CHECKING:
-    from ..mentions import Mention
+    from ..runtime.dictionary_mentions import Mention
 
 
 def print_json(content: object) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from ..runtime.reading_words import UNNAMED_TYPE
 from .bioc import is_bioc, read_bioc
 from .brat import is_brat, read_brat
-from .documents import UNNAMED_TYPE, Annotation, Document, SpanChecker
+from .documents import Annotation, Document, SpanChecker
 from .pubtator import is_pubtator, read_pubtator
 from .sources import Source
 

@@ -5,7 +5,8 @@ from xml.etree.ElementTree import Element
 
 from ..files.markup import xml_records
 from ..files.text import MAX_ROW_LENGTH, suffix_of
-from .documents import UNNAMED_TYPE, Annotation, Document, SpanChecker
+from ..runtime.reading_words import UNNAMED_TYPE
+from .documents import Annotation, Document, SpanChecker
 
 _ID_KEYS = ("identifier", "mesh", "concept_id", "id", "omim", "ncbi gene", "umls", "cui")
 

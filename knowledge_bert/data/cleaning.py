@@ -13,7 +13,7 @@ from typing import Any
 from ..files.results import write_lines
 from ..files.text import read_json, read_lines
 from ..knowledge.aliases import FUNCTION_WORDS
-from ..normalization import greek_name
+from ..runtime.dictionary_words import greek_name
 from .questions import locate_answer, squad_paragraphs, stated_answers
 
 Change = dict[str, Any]

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 logger = logging.getLogger(__name__)
 
-UNNAMED_TYPE = "ENTITY"
-
 
 class Annotation(NamedTuple):
     """`entity_id` may hold several ids, between `|`."""

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..lexicon import Lexicon
+from ..runtime.decoding import Example
+from ..runtime.dictionary_lexicon import Lexicon
 from .annotations import SPAN_COLUMNS, annotations_in, documents_in
 from .documents import Annotation, SpanChecker
-from .examples import Example
 from .sources import Source, structured
 
 _TEXT_COLUMNS = ("text", "sentence", "abstract")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ..files.tables import json_lines
 from ..files.text import first_line, read_json, read_lines
-from ..lexicon import Lexicon
-from .examples import Example
+from ..runtime.decoding import Example
+from ..runtime.dictionary_lexicon import Lexicon
 from .pubtator import PASSAGE, read_pubtator
 
 logger = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""PubTator files: abstracts with mentions, for entity recognition or in place of the linker."""
+"""PubTator files: abstracts with mentions, for entity recognition or in place of the dictionary."""
 
 import re
 from collections.abc import Iterator

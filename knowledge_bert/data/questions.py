@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..runtime.decoding import Example
 from .documents import nearest_occurrence
-from .examples import Example
 from .sources import Source, structured
 
 logger = logging.getLogger(__name__)

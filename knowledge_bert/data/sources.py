@@ -20,7 +20,7 @@ from ..files.records import (
 )
 from ..files.tables import Flattener, read_table
 from ..files.text import read_lines, suffix_of
-from .examples import Example
+from ..runtime.decoding import Example
 from .label_studio import flattened
 
 logger = logging.getLogger(__name__)

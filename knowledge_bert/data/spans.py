@@ -3,38 +3,19 @@
 import re
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..files.literals import written_list
 from ..files.records import table_of_records
+from ..runtime.decoding import Example
+from ..runtime.reading_words import LabelledSpan, entities_of_tags
 from .annotations import SPAN_COLUMNS, annotations_in, documents_in
 from .conll import TAG, conll_rows, is_conll
-from .documents import UNNAMED_TYPE, SpanChecker
-from .examples import Example
+from .documents import SpanChecker
 from .sources import Source, structured
 
 _TOKENS = ("tokens", "words", "text_a", "text", "sentence", "data")
 _TAGS = ("ner_tags", "tags", "labels", "label", *SPAN_COLUMNS)
-
-
-class LabelledSpan(NamedTuple):
-    start: int
-    end: int
-    label: str
-
-
-def entities_of_tags(tags: list[str], spans: list[tuple[int, int]]) -> list[LabelledSpan]:
-    """Decode IOB1, IOB2, IOBES, BILOU or BMES. As in the CoNLL scorer, a stray I- begins an entity."""
-    entities: list[LabelledSpan] = []
-    is_open = False
-    for tag, (start, end) in zip(tags, spans, strict=True):
-        prefix, label = tag[0].upper(), tag[2:] or UNNAMED_TYPE
-        if prefix in "IMEL" and is_open and entities[-1].label == label:
-            entities[-1] = entities[-1]._replace(end=end)
-        elif prefix != "O":
-            entities.append(LabelledSpan(start, end, label))
-        is_open = prefix in "BIM"
-    return entities
 
 
 def _guess_columns(rows: list[list[str]]) -> list[str] | None:

@@ -1,25 +1,16 @@
-"""Load a run's training, validation and test examples, and cut folds."""
-
-from __future__ import annotations
+"""Read examples, and cut them into samples and folds."""
 
 import random
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ..arguments.flags import DataArguments, pick
-from ..files.records import plain_records
-from ..files.text import read_json
-from .examples import Example
+from ..options import DataOptions
+from ..runtime.decoding import Example
 from .sources import Source
 
-if TYPE_CHECKING:
-    from ..arguments.run import RunArguments
-
 Reader = Callable[[Source], Iterable[Example]]
-
-_HUB_SPLITS = {"train": ["train"], "eval": ["validation", "dev", "valid"], "test": ["test"]}
 
 
 class Splits(NamedTuple):
@@ -34,7 +25,7 @@ class Splits(NamedTuple):
 
     @property
     def used(self) -> dict[str, list[Example]]:
-        return {name: examples for name in _HUB_SPLITS if (examples := getattr(self, name))}
+        return {name: examples for name in ("train", "eval", "test") if (examples := getattr(self, name))}
 
 
 def _begun(read: Reader, source: Source) -> Iterator[Example]:
@@ -63,37 +54,9 @@ def read_with_usual_columns(read: Reader, source: Source, named: Container[str] 
         return _begun(read, source._replace(settings=usual))
 
 
-def files_of(data: DataArguments) -> dict[str, Sequence[str]]:
+def files_of(data: DataOptions) -> dict[str, Sequence[str]]:
     files = {"train": data.train_file, "eval": [data.validation_file], "test": [data.test_file]}
     return {split: list(filter(None, names)) for split, names in files.items()}
-
-
-def _sources(arguments: RunArguments) -> dict[str, list[Source]]:
-    data = arguments.data
-    settings = {**pick(data, DataArguments), "encoding": arguments.pack.encoding}
-    sources = {split: [Source(name, settings) for name in names] for split, names in files_of(data).items()}
-    for split in sources:
-        if (rows := settings.get(f"{split}_dataset")) is not None:
-            sources[split] = [Source(f"{split}_dataset", settings, rows)]
-    if data.dataset_name and not sources["train"]:
-        from datasets import load_dataset  # slow to import
-
-        dataset = load_dataset(data.dataset_name, data.dataset_config_name)
-        for split, names in _HUB_SPLITS.items():
-            name = next((name for name in names if name in dataset), None)
-            # Test splits on the Hub often hide their labels, so they are scored only on request.
-            if name and not sources[split] and (split != "test" or arguments.training.do_predict):
-                place = f"{data.dataset_name} ({name})"
-                sources[split] = [Source(place, settings, plain_records(dataset[name], place))]
-    return sources
-
-
-def _unlabelled(arguments: RunArguments, read: Reader) -> list[Example]:
-    settings = {**pick(arguments.data, DataArguments), "encoding": arguments.pack.encoding}
-    sources = [Source(name, settings, needs_labels=False) for name in arguments.teacher.unlabelled_file]
-    if (rows := arguments.teacher.unlabelled_dataset) is not None:
-        sources.append(Source("unlabelled_dataset", settings, rows, needs_labels=False))
-    return [each for source in sources for each in read_with_usual_columns(read, source) if each.text.strip()]
 
 
 def at_most(count: int | None, examples: list[Example], first_rows: bool, seed: int = 0) -> list[Example]:
@@ -102,43 +65,6 @@ def at_most(count: int | None, examples: list[Example], first_rows: bool, seed: 
     if not first_rows:
         random.Random(seed).shuffle(order)
     return [examples[index] for index in sorted(order[:count])]
-
-
-def load_splits(arguments: RunArguments, read: Reader, knows_labels: bool) -> Splits:
-    data = arguments.data
-    train, validation, test = (read_examples(read, *sources) for sources in _sources(arguments).values())
-    needs_rows = not knows_labels and (arguments.training.do_train or not (validation or test))
-    if not train and (needs_rows or data.num_folds):
-        raise ValueError(
-            "There is no training data. Give --train_file or --dataset_name; or say what the labels are, with "
-            "--label_entities or --labels_from_graph; or, to score a model as it is, give "
-            "--validation_file with --do_train false."
-        )
-    labelled, has_training_data = train or validation or test, bool(train)
-    if data.test_ids:
-        ids = set(map(str, read_json(data.test_ids, arguments.pack.encoding) or ()))
-        absent = ids - {example.id for example in train}
-        if absent or not ids:
-            raise ValueError(
-                f"{data.test_ids} must be a JSON list or object of ids from the training data. These are not there: "
-                f"{sorted(absent)[:3]}. Give the file that belongs to this data."
-            )
-        train, test = [each for each in train if each.id not in ids], [each for each in train if each.id in ids]
-    if data.num_folds is not None:
-        if validation:
-            raise ValueError("--num_folds cuts its validation sets from the training data. Remove the validation data.")
-        train, validation = cut_fold(train, data.num_folds, data.fold or 0, by_article=data.group_by == "article")
-    elif data.fold is not None or data.select_epoch:
-        raise ValueError("--fold and --select_epoch need --num_folds.")
-    seed = arguments.training.seed if arguments.training.data_seed is None else arguments.training.data_seed
-    return Splits(
-        at_most(data.max_train_samples, train, data.first_rows, seed),
-        at_most(data.max_eval_samples, validation, data.first_rows),
-        at_most(data.max_eval_samples, test, data.first_rows),
-        labelled,
-        _unlabelled(arguments, read),
-        has_training_data,
-    )
 
 
 def cut_fold(examples: list[Example], folds: int, fold: int, by_article: bool) -> tuple[list[Example], list[Example]]:

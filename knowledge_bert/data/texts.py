@@ -9,7 +9,7 @@ from typing import Any
 
 from ..files.literals import written_list
 from ..files.records import Row, numbered
-from .examples import Example
+from ..runtime.decoding import Example
 from .sources import Source
 
 logger = logging.getLogger(__name__)

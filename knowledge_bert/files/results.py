@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..atomic import replacing
-from ..ownership import MANIFEST, STATE
+from ..runtime.storage_files import replacing
+from ..runtime.storage_ownership import MANIFEST, STATE
 
 RUN_REPORT = "run_report.json"
 UNFINISHED = "unfinished_run.json"  # holds the run's settings until it ends

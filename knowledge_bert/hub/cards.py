@@ -10,8 +10,8 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from ..files.results import RUN_REPORT, write_json, write_text
 from ..files.text import printable
 from ..knowledge.cards import as_text, markdown_table, pack_facts
-from ..ownership import CREDIT
-from ..stored_pack import public_name
+from ..runtime.storage_ownership import CREDIT
+from ..runtime.storage_pack import public_name
 from ..tasks import Task
 
 
@@ -29,7 +29,7 @@ class Card:
     Attributes:
         hub_task: The nearest of the tasks that the Hub knows.
         pipeline_call: The arguments of the pipeline in the example.
-        example_term: A name that the linker finds. It comes from the graph, since the user's data may be private.
+        example_term: A name that the dictionary finds. It comes from the graph, since the user's data may be private.
         base_model: The backbone, if it is on the Hub.
         dataset: The data set, if it is on the Hub.
     """

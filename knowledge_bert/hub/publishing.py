@@ -12,10 +12,10 @@ from safetensors import SafetensorError, safe_open
 from ..files.results import RUN_REPORT, UNFINISHED, load_json
 from ..knowledge.pack import KnowledgePack
 from ..knowledge.uploading import PACK_FILES, Destination, upload
-from ..lexicon import LEXICON_FILE, Lexicon
-from ..ownership import code_files, manifest_of
-from ..saving import finish_saving
-from ..stored_pack import PACK_FILE
+from ..runtime.dictionary_lexicon import LEXICON_FILE, Lexicon
+from ..runtime.storage_folders import finish_saving
+from ..runtime.storage_ownership import code_files, manifest_of
+from ..runtime.storage_pack import PACK_FILE
 from ..tasks.entity_linking import KEPT_MENTIONS
 from .cards import renamed
 

@@ -2,75 +2,72 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from huggingface_hub import snapshot_download
 from transformers import BatchEncoding
-from transformers.utils import SAFE_WEIGHTS_NAME, has_file
+from transformers.utils import SAFE_WEIGHTS_NAME
 
-from ..configuration import KnowledgeBertConfig
 from ..knowledge.extras import require_extra
-from ..modeling_base import KnowledgeBertPreTrainedModel
-from ..prior import ClassPrior
+from ..loading import load_config, load_model, load_tokenizer
+from ..runtime.configuration import KnowledgeBertConfig
+from ..runtime.decoding import Forward, TorchForward, stacked
+from ..runtime.modeling_prior import ClassPrior
 from ..tasks import TASKS, Task
-from ..tasks.base import Forward
-from .opening import load_config, load_model, load_tokenizer
 
 ONNX_FILE = "model.onnx"
 _TOKENS_A_PART = 256
 
 
-class Checkpoint(NamedTuple):
-    name: str
-    task: Task
-
-    @classmethod
-    def open(cls, name: str, **settings: Any) -> "Checkpoint":
-        """Reads no weights yet. `settings` override those of training."""
-        config = load_config(name)
-        tasks = [task for task in TASKS.values() if task.model_class.__name__ in (config.architectures or ())]
-        if not isinstance(config, KnowledgeBertConfig) or not tasks:
-            raise ValueError(
-                f"{name} is not a knowledge_bert model with a task head. To score a plain model as it is, run "
-                "`knowledge-bert train` with --do_train false --fusion none."
-            )
-        # Several tasks may share a model class.
-        task = next((task for task in tasks if task.name == (config.task_settings or {}).get("task")), tasks[0])
-        return cls(name, task(load_tokenizer(name, config), config, **settings))
-
-    def load_model(self, **options: Any) -> KnowledgeBertPreTrainedModel:
-        return load_model(self.task.model_class, self.name, **options)
-
-    def load_forward(self) -> Forward:
-        # An export that lies beside PyTorch's weights may be of an earlier model.
-        if has_file(self.name, ONNX_FILE) and not has_file(self.name, SAFE_WEIGHTS_NAME):
-            is_local = Path(self.name).is_dir()
-            folder = self.name if is_local else snapshot_download(self.name, allow_patterns=f"{ONNX_FILE}*")
-            return _OnnxForward(Path(folder, ONNX_FILE))
-        model = self.load_model()
-        if isinstance(model.prior, ClassPrior):
-            model.prior.float()  # once, and not for every batch
-        return TorchForward(model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu"))
+def _local_folder(name: str, revision: str | None) -> str:
+    if not Path(name).is_dir():
+        return str(
+            snapshot_download(name, revision=revision, allow_patterns=["*.json", "*.safetensors", f"{ONNX_FILE}*"])
+        )
+    if revision:
+        raise ValueError(f"{name} is a folder, which has no revision {revision}. Remove it, or give a Hub id.")
+    return name
 
 
-def _stacked(outputs: list[np.ndarray]) -> np.ndarray:
-    """Several kinds of logits, such as those of a span's start and end, become a last dimension."""
-    return outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
+def open_task(name: str, revision: str | None = None) -> tuple[Task, str]:
+    """The checkpoint's task and its folder. No weights are read yet."""
+    config = load_config(name, revision)
+    tasks = [task for task in TASKS.values() if task.model_class.__name__ in (config.architectures or ())]
+    if not isinstance(config, KnowledgeBertConfig) or not tasks:
+        raise ValueError(
+            f"{name} is not a knowledge_bert model with a task head. To score a plain model as it is, run "
+            "`knowledge-bert train` with --do_train false --fusion none."
+        )
+    # Several tasks may share a model class.
+    task = next((task for task in tasks if task.name == (config.task_settings or {}).get("task")), tasks[0])
+    folder = _local_folder(name, revision)
+    return task(load_tokenizer(folder, config), config), folder
 
 
-@dataclass
-class TorchForward:
-    model: Any
-
-    @torch.inference_mode()
-    def __call__(self, batch: BatchEncoding, output: str = "logits") -> np.ndarray:
-        asked = {} if output == "logits" else {f"output_{output}": True}
-        outputs = self.model.eval()(**batch.to(self.model.device), **asked)
-        return _stacked([value.float().cpu().numpy() for name, value in outputs.items() if name.endswith(output)])
+def open_checkpoint(name: str, device: Any, dtype: Any, revision: str | None) -> tuple[Task, Forward]:
+    precision = getattr(torch, dtype, None) if isinstance(dtype, str) else dtype
+    if dtype and precision not in (torch.float32, torch.bfloat16, torch.float16):
+        raise ValueError(f"dtype={dtype!r} is not known. Choose from: float32, bfloat16, float16.")
+    try:
+        place = torch.empty(0, device=device or torch.accelerator.current_accelerator(check_available=True)).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"The device {device!r} cannot be used ({error}). Give 'cpu', or leave it out.") from error
+    task, folder = open_task(name, revision)
+    # An export that lies beside PyTorch's weights may be of an earlier model.
+    if Path(folder, ONNX_FILE).exists() and not Path(folder, SAFE_WEIGHTS_NAME).exists():
+        if dtype or device and place.type != "cpu":
+            raise ValueError(f"{name} is an export, which runs on the CPU as it was exported. Give no device or dtype.")
+        return task, _OnnxForward(Path(folder, ONNX_FILE))
+    model = load_model(task.model_class, folder).to(place)
+    for part in model.children():
+        if part is not model.prior and precision:
+            part.to(precision)
+        elif isinstance(part, ClassPrior):
+            part.float()  # once, and not for every batch
+    return type(task)(task.tokenizer, model.config), TorchForward(model)
 
 
 class _OnnxForward:
@@ -92,7 +89,7 @@ class _OnnxForward:
         wanted = [each.name for each in self._session.get_outputs() if each.name.endswith(output)]
 
         def run(*part: np.ndarray) -> np.ndarray:
-            return _stacked(self._session.run(wanted, dict(zip(names, part, strict=True))))
+            return stacked(self._session.run(wanted, dict(zip(names, part, strict=True))))
 
         # A thread for each small part is as fast as sharing each operator, and more exact: int8 scales a part's
         # activations by their largest value.

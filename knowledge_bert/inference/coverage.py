@@ -1,24 +1,22 @@
-"""How much of some texts the linker finds entities in."""
+"""How much of some texts the dictionary finds entities in."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, Self
 
-from ..data.examples import Example
-from ..lexicon import Lexicon, Link
+from ..runtime.decoding import Example
+from ..runtime.dictionary_lexicon import Link
 
 if TYPE_CHECKING:  # `knowledge-bert link` should not wait for the models to be imported
     from ..tasks import Task
 
 logger = logging.getLogger(__name__)
 
-_EXAMPLES_AT_ONCE = 1024
-
 
 class Coverage:
-    def __init__(self, lexicon: Lexicon) -> None:
+    def __init__(self, lexicon: Any) -> None:
         self.lexicon, self.texts, self.linked = lexicon, 0, 0
         self.links: Counter[tuple[str, int]] = Counter()
 
@@ -28,6 +26,24 @@ class Coverage:
         self.texts += 1
         self.linked += bool(found)
         self.links.update(found)
+
+    def add_examples(self, task: "Task", examples: Sequence[Example]) -> Self:
+        """Count the texts that get knowledge."""
+        for _, alike in groupby(map(task.shortened, examples), key=lambda example: len(example.texts)):
+            part = list(alike)
+            links = {index: task.links(part, index) for index in task.texts_with_knowledge(part[0])}
+            for number, example in enumerate(part):
+                self.add((example.texts[index], found[number]) for index, found in links.items())
+        return self
+
+    def concluded(self, task: "Task", name: str) -> dict[str, Any] | None:
+        """The summary; None if the model uses no knowledge."""
+        if self.lexicon is None or not task.tokenizer.layout_options.uses_knowledge:
+            return None
+        if not self.linked and not task.config.prior:  # a prior can do without
+            said = "Nothing in the %s data is linked, so the fusion adds nothing. Check it with `knowledge-bert link`."
+            logger.warning(said, name)
+        return self.summary()
 
     def summary(self, most_frequent: int = 10) -> dict[str, Any]:
         return {
@@ -46,33 +62,3 @@ def describe_coverage(summary: dict[str, Any]) -> str:
         f"{summary['linked_share']:.1%} of the texts have a link, {summary['links_per_text']:.1f} links a text, "
         f"{summary['entities']:,} distinct entities"
     )
-
-
-def coverage_for(task: "Task") -> Coverage | None:
-    """None if the model uses no knowledge."""
-    lexicon = task.tokenizer.lexicon
-    return Coverage(lexicon) if lexicon is not None and task.tokenizer.layout_options.uses_knowledge else None
-
-
-def count_links(coverage: Coverage, task: "Task", examples: Sequence[Example]) -> None:
-    """Counts the texts that get knowledge."""
-    for _, alike in groupby(map(task.shortened, examples), key=lambda example: len(example.texts)):
-        while part := list(islice(alike, _EXAMPLES_AT_ONCE)):
-            links = {index: task.links(part, index) for index in task.texts_with_knowledge(part[0])}
-            for number, example in enumerate(part):
-                coverage.add((example.texts[index], found[number]) for index, found in links.items())
-
-
-def conclude(coverage: Coverage, task: "Task", name: str) -> dict[str, Any]:
-    if not coverage.linked and not task.config.prior:  # a prior can do without
-        logger.warning(
-            "Nothing in the %s data is linked, so the fusion adds nothing. Check it with `knowledge-bert link`.", name
-        )
-    return coverage.summary()
-
-
-def link_coverage(task: "Task", examples: Sequence[Example], name: str) -> dict[str, Any] | None:
-    if not (coverage := coverage_for(task)):
-        return None
-    count_links(coverage, task, examples)
-    return conclude(coverage, task, name)

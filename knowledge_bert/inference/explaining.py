@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..data.examples import Example
-from ..mentions import describe_links
+from ..runtime.decoding import Example, Forward, Prediction
+from ..runtime.dictionary_mentions import describe_links
 from ..tasks import Task
-from ..tasks.base import Forward, Prediction
 
 
 def explain(

@@ -2,28 +2,20 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 from ..data.annotations import FORMATS
-from ..data.examples import Example
 from ..data.linked_spans import as_in_graph, count_right, link_scores, read_linked
 from ..data.sources import Source
 from ..files.tables import RECORD_SUFFIXES, TABLE_SUFFIXES
 from ..files.text import STANDARD_INPUT, read_lines, suffix_of
-from ..lexicon import LEXICON_FILE, Lexicon
-from ..linking import find_links
-from ..mentions import Mention, describe_links
-from ..stored_pack import open_pack, pack_file
+from ..runtime.decoding import Example
+from ..runtime.dictionary import find_links
+from ..runtime.dictionary_lexicon import Lexicon
+from ..runtime.dictionary_mentions import Mention, describe_links
 from .coverage import Coverage
 
 logger = logging.getLogger(__name__)
-
-
-def open_lexicon(name: str) -> Lexicon:
-    with suppress(FileNotFoundError):
-        return Lexicon.open(pack_file(name, LEXICON_FILE))  # a checkpoint
-    return open_pack(name).lexicon
 
 
 def texts_to_link(file: str, text_column: str | None, encoding: str) -> Iterator[Example]:
@@ -60,5 +52,5 @@ class Linking:
 
 
 def as_row(example: Example, mentions: Sequence[Mention]) -> dict[str, Any]:
-    listed = [each._asdict() | ({"candidates": each.candidates} if each.candidates else {}) for each in mentions]
+    listed = [{key: value for key, value in each._asdict().items() if value != ()} for each in mentions]
     return {**({"id": example.id} if example.id != "" else {}), "text": example.text, "mentions": listed}

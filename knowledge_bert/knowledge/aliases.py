@@ -1,4 +1,4 @@
-"""Index a graph's names and aliases for the linker."""
+"""Index a graph's names and aliases for the dictionary."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,10 +10,21 @@ import pyarrow.compute as pc
 from scipy import sparse
 from tqdm.auto import tqdm
 
-from ..english import FUNCTION_WORDS
-from ..lexicon import Lexicon, filter_slots
-from ..normalization import CASED, DIGIT, FOLDED, GREEK, LETTER, SIGN, STEMMED, hash_whole, split_words
-from ..storage import FORMAT_VERSION
+from ..options import DictionaryRules
+from ..runtime.dictionary_english import FUNCTION_WORDS
+from ..runtime.dictionary_lexicon import Lexicon, filter_slots
+from ..runtime.dictionary_words import (
+    CASED,
+    DIGIT,
+    FOLDED,
+    GREEK,
+    LETTER,
+    RULES_VERSION,
+    SIGN,
+    STEMMED,
+    hash_whole,
+    split_words,
+)
 from .claims import EXACT, LISTED, OWN_NAME, UNACCENTED, Claims, settle
 from .variants import ORDINARY_WORDS, make_variants
 
@@ -23,15 +34,10 @@ _DIGITS_OF_A_CODE, _DIGITS_OF_A_NAME = 5, 3
 
 
 @dataclass(frozen=True)
-class LinkerOptions:
-    """Which aliases the linker may match. Entities that it may not match keep their vectors."""
+class DictionaryOptions(DictionaryRules):
+    """Which aliases the dictionary may match. Entities that it may not match keep their vectors."""
 
     exclude: Sequence[str] = ()
-    no_numbers: bool = False
-    unique_acronyms: bool = False
-    no_derivations: bool = False
-    require_definition: bool = False
-    require_vector: bool = False
 
 
 class Phrases(NamedTuple):
@@ -97,9 +103,9 @@ class AliasIndex(NamedTuple):
 
 
 def hash_phrases(
-    strings: Sequence[str], version: int = FORMAT_VERSION, prefix_filter: np.ndarray | None = None
+    strings: Sequence[str], version: int = RULES_VERSION, prefix_filter: np.ndarray | None = None
 ) -> Phrases:
-    """Hash each string as the linker would, and mark its prefixes in `prefix_filter`."""
+    """Hash each string as the dictionary would, and mark its prefixes in `prefix_filter`."""
     words = split_words(strings, version)
 
     def mark(beginnings: np.ndarray) -> None:
@@ -146,7 +152,7 @@ def index_aliases(
     aliases: pa.ChunkedArray,
     rows: np.ndarray,
     traits: Traits,
-    options: LinkerOptions,
+    options: DictionaryOptions,
     prefix_filter: np.ndarray,
     version: int,
     links_every_alias: bool,

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from ..loading import refuse_random_weights, without_load_report
+from ..runtime.modeling_loading import refuse_random_weights, without_load_report
 from .encoder import Encoder
 
 logger = logging.getLogger(__name__)

@@ -9,29 +9,31 @@ from typing import Any
 
 from transformers import AutoConfig
 
-from ..arguments.flags import PackArguments, changed, pick
 from ..files.records import among
 from ..files.tables import RECORD_SUFFIXES, read_table
 from ..files.text import check_exists, read_lines, suffix_of
-from ..stored_pack import backbone_differences
-from .aliases import LinkerOptions
-from .graph import GraphInfo, KnowledgeGraph, read_graph
+from ..options import GraphOptions, PackOptions, VectorOptions, changed, pick
+from ..runtime.storage_pack import backbone_differences
+from .aliases import DictionaryOptions
+from .graph import KnowledgeGraph, read_graph
 from .hierarchy import hierarchy_of
 from .pack import KnowledgePack, read_exclusions
 from .readers import READERS
-from .readers.fragment import ReadOptions
 from .relinking import cut_off_ids, relink
-from .vectors import VectorOptions, parse_vectors
+from .vectors import parse_vectors
 
 logger = logging.getLogger(__name__)
 
 # Graph files, or one of these: a pack's folder or Hub id, a pack, a graph.
 Knowledge = Sequence[str | KnowledgePack | KnowledgeGraph]
 
-_READING_FLAGS = (
-    "languages", "sources", "keep_suppressed", "synonym_scopes", "graph_source", "graph_version", "graph_license",
-    "restricted", "graph_columns", "list_separator",
-)  # fmt: skip
+# The other options of a graph act on one that has been read too.
+_READING_FLAGS = {field.name for field in fields(GraphOptions)} - {
+    "encoding",
+    "semantic_types",
+    "hownet_filter",
+    "hierarchy",
+}
 _VECTOR_FLAGS = {field.name for field in fields(VectorOptions)} - {"encoding", "definition_cache"}
 
 
@@ -61,7 +63,7 @@ def _corpus(paths: Sequence[str], encoding: str) -> Iterator[str]:
             yield from read_lines(path, encoding)
 
 
-def check_pack_inputs(knowledge: Knowledge, arguments: PackArguments) -> None:
+def check_pack_inputs(knowledge: Knowledge, arguments: PackOptions) -> None:
     parse_vectors(arguments.vectors or "auto")
     files = [each for each in knowledge if isinstance(each, str)]
     if len(files) < len(knowledge) and not (
@@ -82,7 +84,7 @@ def check_pack_inputs(knowledge: Knowledge, arguments: PackArguments) -> None:
         check_exists(path)
 
 
-def make_pack(knowledge: Knowledge, backbone: str, arguments: PackArguments, seed: int) -> KnowledgePack:
+def make_pack(knowledge: Knowledge, backbone: str, arguments: PackOptions, seed: int) -> KnowledgePack:
     """Open or build the pack."""
     first = knowledge[0]
     if isinstance(first, str) and is_pack(knowledge):
@@ -90,28 +92,24 @@ def make_pack(knowledge: Knowledge, backbone: str, arguments: PackArguments, see
     if isinstance(first, KnowledgePack):
         return _derive(first, backbone, arguments, seed)
     if isinstance(first, str):
-        info: GraphInfo = {
-            "source": arguments.graph_source,
-            "version": arguments.graph_version,
-            "license": arguments.graph_license,
-            "restricted": arguments.restricted,
-        }
-        first = read_graph(list(map(str, knowledge)), ReadOptions(**pick(arguments, ReadOptions)), info)
-    return _build(first, backbone, arguments, _linker(arguments, LinkerOptions()), seed)
+        first = read_graph(list(map(str, knowledge)), arguments)
+    return _build(first, backbone, arguments, _dictionary(arguments, DictionaryOptions()), seed)
 
 
-def _linker(arguments: PackArguments, earlier: LinkerOptions) -> LinkerOptions:
+def _dictionary(arguments: PackOptions, earlier: DictionaryOptions) -> DictionaryOptions:
     """The flags add to the `earlier` options."""
     added = read_exclusions(arguments.exclude_file, arguments.encoding) if arguments.exclude_file else []
-    switches = {name: True for name, value in pick(arguments, LinkerOptions).items() if value}
-    return LinkerOptions(**{**vars(earlier), **switches, "exclude": list(dict.fromkeys([*earlier.exclude, *added]))})
+    switches = {name: True for name, value in pick(arguments, DictionaryOptions).items() if value}
+    return DictionaryOptions(
+        **{**vars(earlier), **switches, "exclude": list(dict.fromkeys([*earlier.exclude, *added]))}
+    )
 
 
 def _build(
     graph: KnowledgeGraph,
     backbone: str,
-    arguments: PackArguments,
-    linker: LinkerOptions,
+    arguments: PackOptions,
+    dictionary: DictionaryOptions,
     seed: int,
 ) -> KnowledgePack:
     if arguments.hownet_filter:
@@ -121,16 +119,16 @@ def _build(
     logger.info("Read %s. Its hierarchy: %s.", graph, ", ".join(hierarchy_of(graph) or ["none (see --hierarchy)"]))
     vectors = arguments.vectors or "auto"
     corpus: Iterable[str] | None = _corpus(arguments.corpus, arguments.encoding) if arguments.corpus else None
-    options = {**vars(linker), **pick(arguments, VectorOptions), "seed": seed}
+    options = {**vars(dictionary), **pick(arguments, VectorOptions), "seed": seed}
     return KnowledgePack.build(graph, backbone, vectors, corpus, arguments.semantic_types, **options)
 
 
-def _derive(stored: KnowledgePack, backbone: str, arguments: PackArguments, seed: int) -> KnowledgePack:
+def _derive(stored: KnowledgePack, backbone: str, arguments: PackOptions, seed: int) -> KnowledgePack:
     """Change what the flags ask for. All else stays as the pack has it."""
     stored_control, stored_source = parse_vectors(stored.info["vectors"])
     control, source = parse_vectors(arguments.vectors or stored.info["vectors"], stored_source)
-    earlier = LinkerOptions(**stored.info["linker"])
-    linker = _linker(arguments, earlier)
+    earlier = DictionaryOptions(**stored.info["linker"])
+    dictionary = _dictionary(arguments, earlier)
     if (
         source != stored_source
         or stored_control not in (None, control)
@@ -142,9 +140,9 @@ def _derive(stored: KnowledgePack, backbone: str, arguments: PackArguments, seed
         logger.info("Computing the vectors again, from the graph in the pack.")
         dim = arguments.dim or (stored.info["dim"] if source == stored_source else None)
         arguments = replace(arguments, vectors=f"{control}:{source}" if control else source, dim=dim)
-        pack = _build(stored.graph, backbone, arguments, linker, seed)
-        return relink(pack, linker, [*cut_off, *cut_off_ids(pack)]) if (cut_off := cut_off_ids(stored)) else pack
-    pack = stored if linker == earlier and not arguments.relink else relink(stored, linker, cut_off_ids(stored))
+        pack = _build(stored.graph, backbone, arguments, dictionary, seed)
+        return relink(pack, dictionary, [*cut_off, *cut_off_ids(pack)]) if (cut_off := cut_off_ids(stored)) else pack
+    pack = stored if dictionary == earlier and not arguments.relink else relink(stored, dictionary, cut_off_ids(stored))
     if arguments.corpus or arguments.semantic_types:
         corpus = _corpus(arguments.corpus, arguments.encoding) if arguments.corpus else None
         pack = pack.subset(corpus, arguments.semantic_types)

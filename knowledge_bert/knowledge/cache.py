@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..storage import map_arrays, write_arrays
+from ..runtime.storage_arrays import map_arrays, write_arrays
 from .indexing import digest
 
 logger = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ import pyarrow as pa
 import torch
 from torch.nn import functional
 
-from ..lexicon import Lexicon
-from ..linking import find_links
-from .aliases import AliasIndex, LinkerOptions
+from ..runtime.dictionary import find_links
+from ..runtime.dictionary_lexicon import Lexicon
+from .aliases import AliasIndex, DictionaryOptions
 from .graph import KnowledgeGraph
 from .hierarchy import all_below, hierarchy_of, marking, parents_matrix
 from .indexing import build_lexicon, graph_of, index_graph
@@ -27,8 +27,8 @@ class GraphEdit:
         kept: Once it is finished: for each entity, its position before, counting on through the new ones.
     """
 
-    def __init__(self, lexicon: Lexicon, linker: dict[str, Any]) -> None:
-        self._lexicon, self._linker, self._index = lexicon, LinkerOptions(**linker), AliasIndex.of(lexicon)
+    def __init__(self, lexicon: Lexicon, dictionary: dict[str, Any]) -> None:
+        self._lexicon, self._dictionary, self._index = lexicon, DictionaryOptions(**dictionary), AliasIndex.of(lexicon)
         self.before, self.after = graph_of(lexicon), graph_of(lexicon)
         self.changed: set[int] = set()
         self._removed: set[int] = set()
@@ -85,7 +85,7 @@ class GraphEdit:
         """Take the spellings of some names from an entity. They go to any other entity that has them."""
         index, graph = self._index, self.after
         alone = KnowledgeGraph.from_records([{"name": name} for name in dict.fromkeys(names)])
-        spellings = index_graph(alone, np.ones(len(alone), bool), self._linker, index, links_every_alias=True)
+        spellings = index_graph(alone, np.ones(len(alone), bool), self._dictionary, index, links_every_alias=True)
         is_lost = np.isin(index.alias_keys, spellings.alias_keys) & (index.alias_rows == position + 1)
         is_shared = np.isin(index.shared_keys, spellings.alias_keys)
         claimants = np.isin(
@@ -97,7 +97,7 @@ class GraphEdit:
             shared_keys=index.shared_keys[~is_shared],
             shared_rows=index.shared_rows[~is_shared],
         )
-        again = index_graph(graph, claimants, self._linker, beside=index)
+        again = index_graph(graph, claimants, self._dictionary, beside=index)
         is_due = np.isin(again.alias_keys, index.alias_keys[is_lost])
         self._index = again._replace(alias_keys=again.alias_keys[is_due], alias_rows=again.alias_rows[is_due]).over(
             rest
@@ -149,7 +149,7 @@ class GraphEdit:
             )
         ]
         self._set_aliases(positions[renamed].tolist(), longer)
-        options = LinkerOptions(**{**vars(self._linker), "exclude": ()})
+        options = DictionaryOptions(**{**vars(self._dictionary), "exclude": ()})
         index = index_graph(added, is_named, options, beside=self._index)
         self._index = index.renumbered(np.append(0, positions + 1)).over(self._index)
 

@@ -12,8 +12,7 @@ from huggingface_hub import cached_assets_path
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
-from ..batching import plain_ids, pool_inputs
-from ..families import max_positions
+from ..runtime.batching import plain_ids, plain_inputs, pool_inputs
 from .cache import EncodingCache
 from .indexing import digest
 
@@ -44,6 +43,7 @@ class Encoder:
     ) -> None:
         self._model, self._backbone, self.tokenizer = model, getattr(model, "backbone", model), tokenizer
         self._cache_dir, self._in_bf16, self._uses_pooler = cache_dir, in_bf16, uses_pooler
+        self.entity_table = getattr(model, "entity_table", None)
         self.width, self.vocabulary_size = self._backbone.config.hidden_size, self._backbone.config.vocab_size
 
     def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
@@ -56,6 +56,10 @@ class Encoder:
         with tqdm(total=len(inputs), desc="Encoding the texts", unit="text", delay=1, mininterval=1) as progress:
             return self._pooled(self._model, inputs, progress)
 
+    def encode_privately(self, texts: Sequence[str]) -> np.ndarray:
+        """The backbone's vectors, of which nothing stays on disk."""
+        return self.encode_inputs(plain_inputs(self._backbone, self.tokenizer, texts))
+
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """The backbone's vectors. Only those that the cache lacks are computed, so an interrupted call picks up."""
         vectors, is_missing = np.zeros((len(texts), self.width), np.float32), np.ones(len(texts), bool)
@@ -66,10 +70,9 @@ class Encoder:
             for start in range(0, len(missing), _TEXTS_A_FILE):
                 part = missing[start : start + _TEXTS_A_FILE]
                 chosen = [texts[index] for index in part]
-                ids = plain_ids(self.tokenizer, chosen, max_positions(self._backbone.config))
-                pooled = self._pooled(self._backbone, [{"input_ids": each} for each in ids], progress).astype(
-                    np.float16
-                )
+                pooled = self._pooled(
+                    self._backbone, plain_inputs(self._backbone, self.tokenizer, chosen), progress
+                ).astype(np.float16)
                 self._cache.write(chosen, pooled)
                 vectors[part] = pooled
         return vectors

@@ -4,38 +4,29 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..checking import checked, refuse_unknown, takes_options
 from ..files.text import check_exists
+from ..options import GraphOptions, changed
 from .readers import read_fragment
 from .readers.fragment import (
     ENTITY_SCHEMA,
     MAX_ALIAS_LENGTH,
+    SYNONYM_SCOPES,
     TEXT,
     Entity,
     Fragment,
-    ReadOptions,
     check_entity_count,
     to_table,
 )
 from .readers.in_memory import fragments_of_records, records_of_networkx
 
 logger = logging.getLogger(__name__)
-
-
-class GraphInfo(TypedDict, total=False):
-    source: str | None
-    version: str | None
-    license: str | None
-    graph_source: str | None
-    graph_version: str | None
-    graph_license: str | None
-    restricted: bool
-    hierarchy: str | Sequence[str]
 
 
 class KnowledgeGraph:
@@ -62,68 +53,44 @@ class KnowledgeGraph:
         self.info, self.successors = info, successors
 
     @classmethod
-    def from_files(
-        cls,
-        *paths: str | os.PathLike,
-        encoding: str = "utf-8",
-        languages: Sequence[str] = (),
-        sources: Sequence[str] = (),
-        semantic_types: Sequence[str] = (),
-        keep_suppressed: bool = False,
-        synonym_scopes: Sequence[str] = ("EXACT",),
-        hownet_filter: bool = False,
-        graph_columns: Sequence[str] = (),
-        list_separator: str | None = None,
-        **info: Unpack[GraphInfo],
-    ) -> "KnowledgeGraph":
-        """Read and merge graph files.
+    @takes_options(GraphOptions)
+    def from_files(cls, *paths: str | os.PathLike, **options: Any) -> "KnowledgeGraph":
+        """Read and merge graph files. `source`, `version` and `license` may stand without their `graph_`.
 
         Args:
             paths: Tables, a UMLS META folder, MeSH XML, OBO or RDF.
-            encoding: That of the text files.
-            languages: Those of the names to read, in the UMLS and RDF.
-            sources: The UMLS's source vocabularies to keep.
-            semantic_types: Keep only the entities of these types, and the triples between them.
-            keep_suppressed: Keep the UMLS's suppressed rows and OBO's obsolete terms.
-            synonym_scopes: The OBO synonyms to keep.
-            hownet_filter: Apply `without_short_or_special_names`.
-            graph_columns: Which column of a table is which field, as "name=Begriff".
-            list_separator: What parts the items in a cell of aliases, types or parents.
-            info: The graph's `source`, `version` and `license`, with or without `graph_` before them; whether it
-                is `restricted`; and the relations that are its `hierarchy`, if they are not named like "is_a".
         """
-        options = ReadOptions(
-            encoding, languages, sources, semantic_types, keep_suppressed, synonym_scopes, graph_columns, list_separator
-        )
-        graph = read_graph(paths, options, info)
-        if options.semantic_types:
-            typed = graph.has_type(options.semantic_types)
+        graph = read_graph(paths, chosen := _graph_options(options))
+        if chosen.semantic_types:  # only the triples between the entities that stay
+            typed = graph.has_type(chosen.semantic_types)
             graph = graph.select(np.flatnonzero(typed), graph.edges[typed[graph.edges[:, ::2]].all(axis=1)])
-        return graph.without_short_or_special_names() if hownet_filter else graph
+        return graph.without_short_or_special_names() if chosen.hownet_filter else graph
 
     @classmethod
-    def from_records(
-        cls,
-        entities: Iterable[Any] = (),
-        triples: Iterable[Any] = (),
-        **info: Unpack[GraphInfo],
-    ) -> "KnowledgeGraph":
+    def from_records(cls, entities: Iterable[Any] = (), triples: Iterable[Any] = (), **info: Any) -> "KnowledgeGraph":
         """Make a graph of what is in memory.
 
         Args:
             entities: A DataFrame or dictionaries, in any layout that a table may have.
             triples: (head, relation, tail), which name entities by id or by name; or such a DataFrame or dictionaries.
-            info: As for `from_files`.
+            info: The `source`, `version`, `license`, `restricted` and `hierarchy` of `from_files`.
         """
-        return _merge(list(fragments_of_records(entities, triples)), **_without_prefix(info))
+        options = _graph_options(info)
+        if reading := [
+            name
+            for name in changed(options)
+            if not name.startswith(("graph_", "restricted", "hierarchy")) or name == "graph_columns"
+        ]:
+            raise ValueError(f"{reading[0]} acts when graph files are read. Remove it, or use from_files.")
+        return _merge(list(fragments_of_records(entities, triples)), options)
 
     @classmethod
-    def from_networkx(cls, graph: Any, **info: Unpack[GraphInfo]) -> "KnowledgeGraph":
+    def from_networkx(cls, graph: Any, **info: Any) -> "KnowledgeGraph":
         """Make a graph of a networkx graph of any kind.
 
         Args:
             graph: Its nodes may have a `name`, `aliases`, a `definition` and `types`, and its edges a `relation`.
-            info: As for `from_files`.
+            info: As for `from_records`.
         """
         return cls.from_records(*records_of_networkx(graph), **info)
 
@@ -184,7 +151,9 @@ class KnowledgeGraph:
         return KnowledgeGraph(self.entities.take(positions), edges, self.relations, self.info, self.successors)
 
 
-def read_graph(paths: Sequence[str | os.PathLike], options: ReadOptions, info: GraphInfo) -> KnowledgeGraph:
+def read_graph(paths: Sequence[str | os.PathLike], options: GraphOptions) -> KnowledgeGraph:
+    if unknown := {scope.upper() for scope in options.synonym_scopes} - set(SYNONYM_SCOPES):
+        raise ValueError(f"{min(unknown)} is no synonym scope. Choose from: {', '.join(SYNONYM_SCOPES)}.")
     for path in paths:
         check_exists(path)
     # Every file of a UMLS folder stands for the whole folder.
@@ -195,11 +164,13 @@ def read_graph(paths: Sequence[str | os.PathLike], options: ReadOptions, info: G
         fragment.source = fragment.source or path.name
         if skipped := [f"{count:,} {reason}" for reason, count in fragment.skipped.items() if count]:
             logger.warning("%s: left out %s.", path, "; ".join(skipped))
-    return _merge(fragments, **_without_prefix(info))
+    return _merge(fragments, options)
 
 
-def _without_prefix(info: GraphInfo) -> dict[str, Any]:
-    return {key.removeprefix("graph_"): value for key, value in info.items()}
+def _graph_options(given: dict[str, Any]) -> GraphOptions:
+    named = {f"graph_{key}" if key in ("source", "version", "license") else key: each for key, each in given.items()}
+    refuse_unknown(named, GraphOptions)
+    return checked(GraphOptions, named)
 
 
 def _merge_repeated(entities: pa.Table) -> pa.Table:
@@ -239,14 +210,7 @@ def as_graph(knowledge: Any) -> Any:
     return KnowledgeGraph.from_records(knowledge) if hasattr(knowledge, "iterrows") else knowledge
 
 
-def _merge(
-    fragments: list[Fragment],
-    source: str | None = None,
-    version: str | None = None,
-    license: str | None = None,
-    restricted: bool = False,
-    hierarchy: str | Sequence[str] = (),
-) -> KnowledgeGraph:
+def _merge(fragments: list[Fragment], options: GraphOptions) -> KnowledgeGraph:
     if not any(len(fragment.entities) or len(fragment.unnamed) or len(fragment.triples) for fragment in fragments):
         raise ValueError("The graph has no entities and no triples. Give at least one table with rows.")
     entities = _merge_repeated(pa.concat_tables([fragment.entities for fragment in fragments]))
@@ -294,13 +258,13 @@ def _merge(
         return ", ".join(dict.fromkeys(filter(None, (getattr(fragment, field) for fragment in fragments)))) or None
 
     info = {
-        "source": source or stated("source") or "unnamed graph",
-        "version": version or stated("version"),
-        "license": license or stated("license"),
-        "restricted": restricted or any(fragment.restricted for fragment in fragments),
+        "source": options.graph_source or stated("source") or "unnamed graph",
+        "version": options.graph_version or stated("version"),
+        "license": options.graph_license or stated("license"),
+        "restricted": options.restricted or any(fragment.restricted for fragment in fragments),
     }
     graph = KnowledgeGraph(entities, edges[~is_repeat], relations.to_pylist(), info, _successors(fragments, entities))
-    return graph.with_hierarchy(hierarchy) if hierarchy else graph
+    return graph.with_hierarchy(options.hierarchy) if options.hierarchy else graph
 
 
 def _successors(fragments: list[Fragment], entities: pa.Table) -> dict[str, str]:

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..lexicon import Lexicon
-from ..storage import FORMAT_VERSION
-from .aliases import AliasIndex, LinkerOptions, Traits, index_aliases
+from ..runtime.dictionary_lexicon import Lexicon
+from ..runtime.dictionary_words import RULES_VERSION
+from ..runtime.storage_arrays import FORMAT_VERSION
+from .aliases import AliasIndex, DictionaryOptions, Traits, index_aliases
 from .graph import KnowledgeGraph
 from .hierarchy import parents_matrix
 
@@ -21,7 +22,7 @@ def digest(arrays: Iterable[np.ndarray]) -> str:
     return hasher.hexdigest()[:16]
 
 
-def linkable_entities(graph: KnowledgeGraph, options: LinkerOptions) -> np.ndarray:
+def linkable_entities(graph: KnowledgeGraph, options: DictionaryOptions) -> np.ndarray:
     linkable = ~pc.is_in(graph.entities["id"], pa.array(options.exclude, pa.large_string())).to_numpy()
     if options.require_definition:
         linkable &= pc.not_equal(graph.entities["definition"], "").to_numpy()
@@ -31,7 +32,7 @@ def linkable_entities(graph: KnowledgeGraph, options: LinkerOptions) -> np.ndarr
 def index_graph(
     graph: KnowledgeGraph,
     linkable: np.ndarray,
-    options: LinkerOptions,
+    options: DictionaryOptions,
     beside: AliasIndex | None = None,
     links_every_alias: bool = False,
 ) -> AliasIndex:
@@ -52,7 +53,7 @@ def index_graph(
     )
     size = 4096 + (pc.sum(pc.binary_length(aliases)).as_py() or 0) // 6  # about ten bits for each word
     prefix_filter = beside.prefix_filter.copy() if beside else np.zeros(size, dtype=np.uint8)
-    rows, version = (positions + 1).astype(np.int32), beside.version if beside else FORMAT_VERSION
+    rows, version = (positions + 1).astype(np.int32), beside.version if beside else RULES_VERSION
     return index_aliases(aliases, rows, traits, options, prefix_filter, version, links_every_alias)
 
 
@@ -79,7 +80,9 @@ def seal(arrays: dict[str, np.ndarray], graph: KnowledgeGraph, version: int) -> 
     relations = np.frombuffer(repr(graph.relations).encode(), np.uint8)
     fingerprint = digest([*(arrays[name] for name in sorted(arrays)), relations])
     description = {"relations": graph.relations, "graph": graph.info, "successors": graph.successors}
-    return Lexicon(arrays, {**description, "fingerprint": fingerprint, "format_version": version})
+    return Lexicon(
+        arrays, {**description, "fingerprint": fingerprint, "format_version": FORMAT_VERSION, "rules_version": version}
+    )
 
 
 def build_lexicon(graph: KnowledgeGraph, index: AliasIndex) -> Lexicon:

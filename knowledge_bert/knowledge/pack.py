@@ -6,10 +6,10 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,43 +17,28 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from transformers import AutoConfig
 
+from ..checking import checked, refuse_unknown
 from ..files.results import write_json
 from ..files.text import read_lines
-from ..lexicon import Lexicon
-from ..linking import find_links
-from ..mentions import Mention, describe_links
-from ..ownership import MANIFEST
-from ..saving import saving
-from ..storage import FORMAT_VERSION, write_arrays
-from ..stored_pack import PACK_FILE, describe_backbone, open_pack, pack_file
-from .aliases import AliasIndex, LinkerOptions
+from ..options import DictionaryRules, VectorOptions
+from ..runtime.dictionary import find_links
+from ..runtime.dictionary_lexicon import Lexicon
+from ..runtime.dictionary_mentions import Mention, describe_links
+from ..runtime.dictionary_words import RULES_VERSION
+from ..runtime.storage_arrays import FORMAT_VERSION, write_arrays
+from ..runtime.storage_folders import saving
+from ..runtime.storage_ownership import MANIFEST
+from ..runtime.storage_pack import PACK_FILE, describe_backbone, open_pack, pack_file
+from .aliases import AliasIndex, DictionaryOptions
 from .cards import pack_card
 from .graph import KnowledgeGraph
 from .indexing import build_lexicon, digest, fact_arrays, graph_of, index_graph, linkable_entities, seal, string_arrays
 from .uploading import PACK_FILES, Destination, upload
-from .vectors import CONTROLS, VECTORS, Ingredients, VectorOptions, compute_vectors, derangement, parse_vectors
+from .vectors import CONTROLS, VECTORS, Ingredients, compute_vectors, derangement, parse_vectors
 
 logger = logging.getLogger(__name__)
 
 PACK_PART = re.compile(r"(lexicon|vectors|entities)-[0-9a-f]{16}\.(safetensors|parquet)")
-
-
-class BuildOptions(TypedDict, total=False):
-    exclude: Sequence[str]
-    exclude_file: str | os.PathLike
-    no_numbers: bool
-    unique_acronyms: bool
-    no_derivations: bool
-    require_definition: bool
-    require_vector: bool
-    dim: int | None
-    graph_embeddings: str
-    graph_embedding_ids: str | None
-    graph_embedding_epochs: int
-    match_scale: bool
-    definition_cache: str | None
-    encoding: str
-    seed: int
 
 
 class KnowledgePack:
@@ -72,7 +57,7 @@ class KnowledgePack:
         graph: KnowledgeGraph | Callable[[], KnowledgeGraph],
     ) -> None:
         self.info = {**info, "fingerprint": lexicon.fingerprint, "entities": len(lexicon), "dim": vectors.shape[1]}
-        self.info["format_version"] = lexicon.version
+        self.info |= {"format_version": FORMAT_VERSION, "rules_version": lexicon.version}
         self.info.pop("files", None)
         self.lexicon, self.vectors = lexicon, vectors
         self._graph = graph  # the graph, or a function that reads it: training seldom needs it
@@ -85,7 +70,11 @@ class KnowledgePack:
         vectors: str = "auto",
         corpus: Iterable[str] | None = None,
         semantic_types: Sequence[str] = (),
-        **options: Unpack[BuildOptions],
+        *,
+        exclude: Sequence[str] = (),
+        exclude_file: str | os.PathLike | None = None,
+        seed: int = 0,
+        **options: Any,
     ) -> "KnowledgePack":
         """Index the graph's names, and compute its vectors.
 
@@ -95,29 +84,33 @@ class KnowledgePack:
             vectors: The source of the vectors, or a control such as "shuffled" or "random:homogenized".
             corpus: Keep only the entities that these texts mention.
             semantic_types: Keep only the entities of these types.
-            options: The linker's (see docs/dictionary.md) and the vectors' (see docs/fusions.md).
+            exclude: Words and ids that are never linked.
+            exclude_file: More of those, one a line.
+            seed: For the vectors.
+            options: The dictionary's (see docs/dictionary.md) and the vectors' (see docs/fusions.md).
         """
         control, source = parse_vectors(vectors)
-        given: dict[str, Any] = dict(options)
-        if path := given.pop("exclude_file", None):
-            given["exclude"] = [*given.get("exclude", ()), *read_exclusions(path, given.get("encoding", "utf-8"))]
-        linker = LinkerOptions(**{f.name: given.pop(f.name) for f in fields(LinkerOptions) if f.name in given})
-        ingredients = Ingredients(graph, backbone, VectorOptions(**given))
+        refuse_unknown(options, DictionaryRules, VectorOptions)
+        ingredients = Ingredients(graph, backbone, checked(VectorOptions, options), seed)
+        excluded = [*exclude, *(read_exclusions(exclude_file, ingredients.options.encoding) if exclude_file else ())]
+        dictionary = checked(DictionaryOptions, {**options, "exclude": excluded})
         described = describe_backbone(backbone, AutoConfig.from_pretrained(backbone, trust_remote_code=False))
 
-        linkable = linkable_entities(graph, linker)
-        if linker.require_vector and VECTORS[source].needs_definitions:
+        linkable = linkable_entities(graph, dictionary)
+        if dictionary.require_vector and VECTORS[source].needs_definitions:
             linkable &= pc.not_equal(graph.entities["definition"], "").to_numpy()
-        if linker.require_vector and VECTORS[source].needs_embeddings:
+        if dictionary.require_vector and VECTORS[source].needs_embeddings:
             linkable &= ingredients.embeddings.known
-        index = index_graph(graph, linkable, linker)
+        index = index_graph(graph, linkable, dictionary)
         if not len(index.alias_keys):
-            raise ValueError("No entity of this graph could ever be linked. Check its names and the linker's options.")
+            raise ValueError(
+                "No entity of this graph could ever be linked. Check its names and the dictionary's options."
+            )
 
         wanted = np.arange(len(graph))
         if corpus is not None or semantic_types:
             wanted = _choose(graph, build_lexicon(graph, index), corpus, semantic_types)
-        kept, graph, index = _cut(graph, index, wanted, linker)
+        kept, graph, index = _cut(graph, index, wanted, dictionary)
         computed = compute_vectors(source, ingredients, wanted)
         table = np.zeros((len(graph) + 1, computed.shape[1]), dtype=np.float16)
         table[np.searchsorted(kept, wanted) + 1] = computed
@@ -126,11 +119,11 @@ class KnowledgePack:
             "backbone": described,
             "vectors": source,
             "vectors_in_word_space": VECTORS[source].in_word_space and table.shape[1] == described["embedding_size"],
-            "linker": {**asdict(linker), "exclude": list(linker.exclude)},
+            "linker": {**asdict(dictionary), "exclude": list(dictionary.exclude)},
             **ingredients.report,
         }
         pack = cls(info, build_lexicon(graph, index), table, graph)
-        return pack if control is None else pack.as_control(control, ingredients.options.seed)
+        return pack if control is None else pack.as_control(control, seed)
 
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike, **hub_options: Any) -> "KnowledgePack":
@@ -186,7 +179,7 @@ class KnowledgePack:
         """
         wanted = _choose(self.graph, self.lexicon, corpus, semantic_types)
         index = AliasIndex.of(self.lexicon)
-        kept, graph, index = _cut(self.graph, index, wanted, LinkerOptions(**self.info["linker"]))
+        kept, graph, index = _cut(self.graph, index, wanted, DictionaryOptions(**self.info["linker"]))
         return KnowledgePack(self.info, build_lexicon(graph, index), self.vectors[np.append(0, kept + 1)], graph)
 
     def as_control(self, control: str = "shuffled", seed: int = 0) -> "KnowledgePack":
@@ -278,7 +271,7 @@ def _choose(graph: KnowledgeGraph, lexicon: Lexicon, corpus: Iterable[str] | Non
 
 
 def _cut(
-    graph: KnowledgeGraph, index: AliasIndex, wanted: np.ndarray, linker: LinkerOptions
+    graph: KnowledgeGraph, index: AliasIndex, wanted: np.ndarray, dictionary: DictionaryOptions
 ) -> tuple[np.ndarray, KnowledgeGraph, AliasIndex]:
     """Keep the `wanted` entities and their facts' tails. Aliases go on meaning what they meant in the whole graph."""
     if len(wanted) == len(graph):
@@ -288,6 +281,6 @@ def _cut(
     rows = np.zeros(len(graph) + 1, dtype=np.int32)
     rows[wanted + 1] = np.searchsorted(kept, wanted) + 1
     graph, index = graph.select(kept, edges), index.renumbered(rows)
-    if index.version == FORMAT_VERSION:  # older rules made other variants, which a new filter would lack
-        index = index._replace(prefix_filter=index_graph(graph, np.isin(kept, wanted), linker).prefix_filter)
+    if index.version == RULES_VERSION:  # older rules made other variants, which a new filter would lack
+        index = index._replace(prefix_filter=index_graph(graph, np.isin(kept, wanted), dictionary).prefix_filter)
     return kept, graph, index

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..linking import find_links
-from .aliases import AliasIndex, LinkerOptions, hash_phrases
+from ..runtime.dictionary import find_links
+from .aliases import AliasIndex, DictionaryOptions, hash_phrases
 from .indexing import build_lexicon, graph_of, index_graph, linkable_entities
 from .pack import KnowledgePack
 from .variants import make_variants
@@ -19,25 +19,27 @@ _NAMES_AT_ONCE = 200_000
 
 
 def cut_off_ids(pack: KnowledgePack) -> list[str]:
-    """The entities that a cut-down pack keeps only as names: its linker's options alone would link them."""
-    graph, linker, stored = pack.graph, LinkerOptions(**pack.info["linker"]), AliasIndex.of(pack.lexicon)
-    uncut = index_graph(graph, linkable_entities(graph, linker), linker, beside=stored)
+    """The entities that a cut-down pack keeps only as names: its dictionary's options alone would link them."""
+    graph, dictionary, stored = pack.graph, DictionaryOptions(**pack.info["linker"]), AliasIndex.of(pack.lexicon)
+    uncut = index_graph(graph, linkable_entities(graph, dictionary), dictionary, beside=stored)
     # An entity whose every spelling went to another was outranked, not cut off.
     missed = uncut.alias_rows[~np.isin(uncut.alias_keys, stored.alias_keys)]
     return graph.entities["id"].take(np.setdiff1d(missed, stored.alias_rows) - 1).to_pylist()
 
 
-def relink(pack: KnowledgePack, linker: LinkerOptions, unlinked_ids: Sequence[str]) -> KnowledgePack:
+def relink(pack: KnowledgePack, dictionary: DictionaryOptions, unlinked_ids: Sequence[str]) -> KnowledgePack:
     """Index the pack's names again, by the rules of this release."""
     graph = pack.graph
-    linkable = linkable_entities(graph, linker)
+    linkable = linkable_entities(graph, dictionary)
     linkable &= ~pc.is_in(graph.entities["id"], pa.array(unlinked_ids, pa.large_string())).to_numpy()
-    if linker.require_vector:
+    if dictionary.require_vector:
         linkable &= pack.vectors[1:].any(axis=1)
-    index = index_graph(graph, linkable, linker)
+    index = index_graph(graph, linkable, dictionary)
     if not len(index.alias_keys):
-        raise ValueError("No entity of this pack could be linked any more. Loosen the linker's options.")
-    return _with_index(pack, index, {**pack.info, "linker": {**asdict(linker), "exclude": list(linker.exclude)}})
+        raise ValueError("No entity of this pack could be linked any more. Loosen the dictionary's options.")
+    return _with_index(
+        pack, index, {**pack.info, "linker": {**asdict(dictionary), "exclude": list(dictionary.exclude)}}
+    )
 
 
 def _with_index(pack: KnowledgePack, index: AliasIndex, info: dict[str, Any]) -> KnowledgePack:
@@ -51,15 +53,17 @@ def prefer(pack: KnowledgePack, preferred: np.ndarray) -> KnowledgePack:
 
     So they win every shared name, and "pain" is found in "pain measurement".
     """
-    graph, linker, stored = pack.graph, LinkerOptions(**pack.info["linker"]), AliasIndex.of(pack.lexicon)
-    own = index_graph(graph, preferred & linkable_entities(graph, linker), linker, stored, links_every_alias=True)
-    dictionary, others = _with_index(pack, own, pack.info).lexicon, graph.entities.filter(~preferred)
+    graph, dictionary, stored = pack.graph, DictionaryOptions(**pack.info["linker"]), AliasIndex.of(pack.lexicon)
+    own = index_graph(
+        graph, preferred & linkable_entities(graph, dictionary), dictionary, stored, links_every_alias=True
+    )
+    own_lexicon, others = _with_index(pack, own, pack.info).lexicon, graph.entities.filter(~preferred)
     names = pa.chunked_array(others["name"].chunks + pc.list_flatten(others["aliases"]).chunks, pa.large_string())
     kept = np.ones(len(stored.alias_keys), dtype=bool)
     for start in range(0, len(names), _NAMES_AT_ONCE):
         batch = names[start : start + _NAMES_AT_ONCE].combine_chunks()
-        spellings = batch.to_pylist() + make_variants(batch, not linker.no_derivations)[0].to_pylist()
-        covering = list(compress(spellings, find_links(dictionary, spellings)))
+        spellings = batch.to_pylist() + make_variants(batch, not dictionary.no_derivations)[0].to_pylist()
+        covering = list(compress(spellings, find_links(own_lexicon, spellings)))
         kept &= ~np.isin(stored.alias_keys, hash_phrases(covering, stored.version).hashes)
     rest = stored._replace(alias_keys=stored.alias_keys[kept], alias_rows=stored.alias_rows[kept])
     return _with_index(pack, own.over(rest), pack.info)

@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 from tqdm.auto import tqdm
 
-from ..normalization import PUNCTUATION, STEMMED, split_words
+from ..runtime.dictionary_words import PUNCTUATION, STEMMED, split_words
 from .graph import KnowledgeGraph
 from .hierarchy import parents_matrix
 

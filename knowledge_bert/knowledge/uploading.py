@@ -10,8 +10,8 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ge
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
-from ..licensing import check_may_publish
-from ..stored_pack import PACK_FILE
+from ..runtime.storage_hub import check_may_publish
+from ..runtime.storage_pack import PACK_FILE
 
 PACK_FILES = PACK_FILE, "lexicon-*.safetensors", "vectors-*.safetensors", "entities-*.parquet"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..linking import EPONYM_MARK
+from ..runtime.dictionary import EPONYM_MARK
 
 _TECHNICAL_NOUN = r"\w{3,}(?:icity|idity|pathy|osis|itis|[aemrsx]ia|spasm|trophy|ification)"
 _GENUS = r"([A-Z])[a-z]{2,}(?:us|a|um|[aei]s|er|[ei]x|o|on) ([a-z]{2,}(?:us|a|um|i|ae|is|[ae]ns|[dn]es|ax|[ei]x|ile))"

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,8 @@ import numpy as np
 import torch
 from sklearn.preprocessing import normalize
 
-from ..fusion import check_choice
+from ..options import VectorOptions
+from ..runtime.fusion import check_choice
 from . import alignment
 from .backbone import Backbone
 from .embeddings import TRAINABLE, GraphEmbeddings, read_embeddings, train_embeddings
@@ -26,27 +26,11 @@ _MAX_PAIRS = 100_000
 _ROWS_AT_ONCE = 50_000
 
 
-@dataclass(frozen=True)
-class VectorOptions:
-    dim: int | None = None
-    graph_embeddings: str = "transe"
-    graph_embedding_ids: str | None = None
-    graph_embedding_epochs: int = 100
-    match_scale: bool = False
-    definition_cache: str | None = None
-    encoding: str = "utf-8"
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.dim is not None and self.dim < 1:
-            raise ValueError(f"dim={self.dim} is no width. Give 1 or more, or leave it out.")
-
-
 class Ingredients:
     """Loads or trains each thing that a source may need only when one asks for it."""
 
-    def __init__(self, graph: KnowledgeGraph, backbone: str | os.PathLike, options: VectorOptions) -> None:
-        self.graph, self.options, self._backbone_name = graph, options, backbone
+    def __init__(self, graph: KnowledgeGraph, backbone: str | os.PathLike, options: VectorOptions, seed: int) -> None:
+        self.graph, self.options, self._backbone_name, self.seed = graph, options, backbone, seed
         self.report: dict[str, Any] = {}
 
     @cached_property
@@ -57,7 +41,7 @@ class Ingredients:
     def embeddings(self) -> GraphEmbeddings:
         options, name = self.options, str(self.options.graph_embeddings)
         if name.lower() in TRAINABLE:
-            return train_embeddings(self.graph, name.lower(), options.graph_embedding_epochs, options.seed)
+            return train_embeddings(self.graph, name.lower(), options.graph_embedding_epochs, self.seed)
         return read_embeddings(self.graph, Path(name), options.graph_embedding_ids, options.encoding)
 
     def texts(self, column: str, positions: np.ndarray) -> list[str]:
@@ -68,14 +52,14 @@ class Ingredients:
 
 
 def _structure(ingredients: Ingredients, positions: np.ndarray) -> np.ndarray:
-    return structure_vectors(ingredients.graph, positions, ingredients.options.dim, ingredients.options.seed)
+    return structure_vectors(ingredients.graph, positions, ingredients.options.dim, ingredients.seed)
 
 
 def _aligned(
     align: alignment.Aligner, one_word_names: bool, ingredients: Ingredients, positions: np.ndarray
 ) -> np.ndarray:
     embeddings, backbone = ingredients.embeddings, ingredients.backbone
-    shuffled = np.random.default_rng(ingredients.options.seed).permutation(np.flatnonzero(embeddings.known))
+    shuffled = np.random.default_rng(ingredients.seed).permutation(np.flatnonzero(embeddings.known))
     held_out, pairs = np.split(shuffled, [min(_HELD_OUT, max(len(shuffled) // 5, 1))])
     if one_word_names:
         parts = np.split(pairs, range(_ROWS_AT_ONCE, len(pairs), _ROWS_AT_ONCE))
@@ -176,7 +160,7 @@ def parse_vectors(name: str, default_source: str = "auto") -> tuple[str | None, 
 
 def compute_vectors(source: str, ingredients: Ingredients, positions: np.ndarray) -> np.ndarray:
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(ingredients.options.seed)
+        torch.manual_seed(ingredients.seed)
         vectors = VECTORS[source].compute(ingredients, positions)
     if missing := int((~vectors.any(axis=1)).sum()):
         logger.warning("%s of %s entities have no %s vector, and add no knowledge.", missing, len(vectors), source)

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader
 
 from ..files.results import write_lines
 from ..files.text import printable
-from ..stored_pack import public_name
+from ..runtime.storage_pack import public_name
 from .viewer import open_viewer
 from .visits import MAX_WAITING, GuardedBlocks, Visits
 

@@ -11,9 +11,9 @@ from ..hub.publishing import SPACE_APP, SPACE_MODEL, published_files
 from ..inference.checkpoints import ONNX_FILE
 from ..knowledge.extras import require_extra
 from ..knowledge.pack import KnowledgePack
-from ..ownership import files_in
-from ..saving import saving
-from ..stored_pack import is_stored_pack, public_name
+from ..runtime.storage_folders import saving
+from ..runtime.storage_ownership import files_in
+from ..runtime.storage_pack import is_stored_pack, public_name
 from .viewer import open_viewer
 
 _PACKAGE = Path(__file__).parent.parent

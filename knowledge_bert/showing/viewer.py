@@ -3,17 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..arguments.flags import InferenceArguments
 from ..data.sources import Source
-from ..inference.checkpoints import Checkpoint
 from ..inference.links import Linking, as_row, texts_to_link
-from ..inference.predicting import predictions_of, read_data
-from ..inference.quiet import without_weight_bars
 from ..knowledge.hierarchy import parents_matrix
 from ..knowledge.indexing import graph_of
-from ..lexicon import Lexicon, Link
-from ..linking import find_links
-from ..stored_pack import is_stored_pack, open_pack
+from ..predictor import Predictor, load
+from ..runtime.dictionary import find_links
+from ..runtime.dictionary_lexicon import Lexicon, Link
+from ..runtime.storage_pack import is_stored_pack, open_pack
 
 _MAX_CHARACTERS = 200_000  # each entity of a text costs a prediction
 
@@ -66,28 +63,25 @@ class Viewer:
 
 
 class ModelViewer(Viewer):
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        super().__init__(checkpoint.task.tokenizer.lexicon)
-        self._task, self.columns = checkpoint.task, checkpoint.task.columns
-        self.subject = f"A model for {self._task.name.replace('-', ' ')}."
-        with without_weight_bars():
-            self._forward = checkpoint.load_forward()
+    def __init__(self, predictor: Predictor) -> None:
+        super().__init__(predictor.tokenizer.lexicon)
+        self._predictor, self.columns = predictor, predictor.task.columns
+        self.subject = f"A model for {predictor.task.name.replace('-', ' ')}."
 
     def _view(self, row: Mapping[str, str]) -> dict[str, Any]:
-        task = self._task
+        task = self._predictor.task
         (example,) = task.read(Source("The input", {}, [row], needs_labels=False))
-        (prediction,) = predictions_of(task, self._forward, iter([example]), InferenceArguments.batch_size, True)
+        (prediction,) = self._predictor.predict([row], explain=True)
         texts = [
-            self._with_links(text, task.shown_links(example, prediction, index))
-            for index, text in enumerate(example.texts)
+            self._with_links(text, task.shown_links(example, prediction, at)) for at, text in enumerate(example.texts)
         ]
+        task.forget()
         names = {label: task.describe(example, {"label": label}) for label in prediction.get("scores", ())}
         return {"texts": texts, "prediction": prediction, "answer": task.describe(example, prediction), "names": names}
 
     def rows_of(self, file: str) -> Iterator[dict[str, Any]]:
-        examples = read_data(self._task, file, InferenceArguments(), needs_labels=False)
-        return predictions_of(self._task, self._forward, examples, InferenceArguments.batch_size, explains=False)
+        return iter(self._predictor.predict(file))
 
 
 def open_viewer(name: str) -> Viewer:
-    return Viewer(open_pack(name).lexicon) if is_stored_pack(name) else ModelViewer(Checkpoint.open(name))
+    return Viewer(open_pack(name).lexicon) if is_stored_pack(name) else ModelViewer(load(name))

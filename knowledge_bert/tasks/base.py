@@ -1,42 +1,44 @@
 """All that the rest of the package asks of a task.
 
-A task imports what teaches and what scores inside the methods that do so. Those bring scikit-learn, pandas and
+A task imports what fits and what scores inside the methods that do so. Those bring scikit-learn, pandas and
 datasets, which would add seconds to every `predict`.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+import logging
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from transformers import BatchEncoding, DataCollatorWithPadding
+from transformers import DataCollatorWithPadding
 
-from ..batching import logits_of
-from ..configuration import KnowledgeBertConfig
-from ..data.examples import Example
 from ..data.sources import Source
-from ..lexicon import Link
-from ..modeling_base import KnowledgeBertPreTrainedModel
-from ..tokenization import KnowledgeBertTokenizer
+from ..runtime.configuration import KnowledgeBertConfig
+from ..runtime.decoding import Decoder, Example, Features, Forward, Prediction
+from ..runtime.dictionary_lexicon import Link
+from ..runtime.modeling import ModelWithHead
+from ..runtime.tokenization import KnowledgeBertTokenizer
 
 if TYPE_CHECKING:
+    from ..data.splits import Splits
+    from ..knowledge.encoder import Encoder
     from ..knowledge.pack import KnowledgePack
-    from ..teaching.meanings import Meanings
-    from ..teaching.teacher import Lesson, Teacher
+    from ..priors.base import Prior
+    from ..priors.grounding import Grounding
+    from ..priors.settings import FitSettings
 
-Features = dict[str, Any]
-Prediction = dict[str, Any]
+logger = logging.getLogger(__name__)
+
 Notes = Counter[str]  # how much was truncated, repaired or skipped. They go into the card, so they quote nothing.
 
 
-class Forward(Protocol):
-    model: Any  # None where an export is run
-
-    def __call__(self, batch: BatchEncoding, output: str = "logits") -> np.ndarray:
-        """Runs a model on a padded batch. Gives one of its outputs, with the batch as the first dimension."""
+def report_notes(notes: Notes, name: str) -> dict[str, int]:
+    for what, count in (+notes).items():
+        logger.warning("In the %s data: %s %s.", name, f"{count:,}", what)
+    return dict(+notes)
 
 
 class Labels(NamedTuple):
@@ -60,14 +62,14 @@ class Head(NamedTuple):
     suits_prior: bool = False  # whether it gets one unless the flags say otherwise
 
 
-class Task(ABC):
+class Task(Decoder):
+    """A decoder, with what it takes to read its data, train its model and score its answers."""
+
     name: ClassVar[str]
-    model_class: ClassVar[type[KnowledgeBertPreTrainedModel]]
-    pipeline_call: str  # the arguments of the pipeline in a card's example, which has a variable `text`
+    model_class: ClassVar[type[ModelWithHead]]
+    pipeline_call = "text"  # the arguments of the pipeline in a card's example, which has a variable `text`
     hub_task: ClassVar[str | None] = None  # what the Hub should file it under, if it does not know `name`
     limit = "Entities are found by their names, not by context: a word with two meanings always gets the same entity."
-    default_length: ClassVar[int] = 256
-    examples_at_once: ClassVar[int] = 1024
     collator_class: ClassVar[type] = DataCollatorWithPadding
     answer_key: ClassVar[str | None] = None  # the part of a prediction that official scorers read by id
     has_majority: ClassVar[bool] = False  # whether the `baseline` is worth reporting
@@ -76,13 +78,19 @@ class Task(ABC):
     priors: ClassVar[tuple[str, ...]] = ()
     defaults: ClassVar[Mapping[str, Any]] = {}  # of the flags in which a new model of this task differs
     learns_from_vectors: ClassVar[bool] = True  # if not, the default fusion stays silent unless it is given a rate
+    learns_from_unlabelled: ClassVar[bool] = False
     own_flags: ClassVar[tuple[str, ...]] = ()  # which a run of another task refuses
     main_metric = "f1"
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
-        self.tokenizer, self.config = tokenizer, config
-        self.settings = {**(config.task_settings or {}), **overrides}
-        self.max_length = min(self.settings.get("max_seq_length", self.default_length), tokenizer.model_max_length)
+        super().__init__(tokenizer, config, **overrides)
+        self.fingerprint, self._overrides = tokenizer.fingerprint, overrides
+
+    def but(self, **overrides: Any) -> Self:
+        """The same model, read in another way. The links that were found are shared."""
+        other = type(self)(self.tokenizer, self.config, **self._overrides | overrides)
+        other._links = self._links if other.fingerprint == self.fingerprint else {}
+        return other
 
     @classmethod
     @abstractmethod
@@ -95,9 +103,6 @@ class Task(ABC):
     @abstractmethod
     def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
         """The inputs to train on, with their labels."""
-
-    @abstractmethod
-    def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]: ...
 
     @abstractmethod
     def metrics(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]: ...
@@ -133,10 +138,6 @@ class Task(ABC):
         """The part of `review` that a prediction shows, for texts that are read only once."""
         return Counter()
 
-    def shortened(self, example: Example) -> Example:
-        """Without what the model would never read of it, which need not be linked or tokenized."""
-        return example
-
     @classmethod
     def classes_of(cls, labels: Sequence[str]) -> list[str]:
         """The `Head.classes` of a head with these labels."""
@@ -148,21 +149,15 @@ class Task(ABC):
         return []
 
     @classmethod
-    def pack_for(cls, pack: KnowledgePack, meanings: Meanings) -> KnowledgePack:
+    def pack_for(cls, pack: KnowledgePack, grounding: Grounding) -> KnowledgePack:
         """The pack to link with, once the user has said what the labels stand for."""
         return pack
 
-    def lesson(
-        self,
-        model: KnowledgeBertPreTrainedModel,
-        teacher: Teacher,
-        examples: Sequence[Example],
-        unlabelled: Sequence[Example],
-    ) -> Lesson | None:
-        """A task that has `priors` fits one here. None if there is nothing to teach."""
+    def fit_prior(self, grounding: Grounding, encoder: Encoder, splits: Splits, settings: FitSettings) -> Prior | None:
+        """A task that has `priors` fits one here, on `train` and `unlabelled`. None if it would say nothing."""
         return None
 
-    def further_lesson(self, model: KnowledgeBertPreTrainedModel, examples: Sequence[Example]) -> Lesson | None:
+    def extend_prior(self, model: ModelWithHead, examples: Sequence[Example], settings: FitSettings) -> Prior | None:
         """What more examples add to the prior of a trained checkpoint. None leaves it as it is."""
         return None
 
@@ -194,36 +189,3 @@ class Task(ABC):
     def explains(self, link: Link, index: int, prediction: Prediction) -> bool:
         """Whether an explanation covers this link, which is in the text with this index."""
         return True
-
-    def texts_with_knowledge(self, example: Example) -> list[int]:
-        """Every text after the first goes into the second place of an input."""
-        return [index for index in range(len(example.texts)) if self.tokenizer.layout_options.applies_to(min(index, 1))]
-
-    def links(self, examples: Sequence[Example], index: int = 0) -> list[list[Link]]:
-        """The links in each example's text with this index."""
-        # Many questions share an article.
-        distinct = list(dict.fromkeys(each.texts[index] for each in examples if each.mentions_in(index) is None))
-        found = dict(zip(distinct, self.tokenizer.links_in(distinct), strict=True))
-
-        def links_of(example: Example) -> list[Link]:
-            text, given = example.texts[index], example.mentions_in(index)
-            try:
-                return found[text] if given is None else self.tokenizer.links_in([text], [given])[0]
-            except ValueError as error:
-                raise ValueError(f"{example.place}: {error}") from None
-
-        return list(map(links_of, examples))
-
-    def parts(self, examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
-        """Only a part of the examples is ever held as tokens or logits."""
-        size = self.examples_at_once
-        return (examples[start : start + size] for start in range(0, len(examples), size))
-
-    def predict(self, forward: Forward, examples: Sequence[Example], batch_size: int = 32) -> Iterator[Prediction]:
-        """Predictions in order."""
-        for part in self.parts(examples):
-            for example, prediction in zip(part, self.predict_part(forward, part, batch_size), strict=True):
-                yield {"id": example.id, **prediction}
-
-    def logits(self, forward: Forward, features: Sequence[Features], batch_size: int) -> list[np.ndarray]:
-        return logits_of(forward, self.tokenizer, features, batch_size)

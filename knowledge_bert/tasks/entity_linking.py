@@ -2,54 +2,50 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from transformers import DataCollatorForTokenClassification
 
-from ..batching import pool_texts
-from ..configuration import KnowledgeBertConfig
-from ..data.examples import Example
 from ..data.linked_spans import LinkedSpan, as_in_graph, count_right, link_scores, read_linked
 from ..data.sources import Source
-from ..entity_linker import BEGINS, INSIDE, OUTSIDE, EntityLinker, given_spans
-from ..lexicon import Lexicon, Link
-from ..modeling_base import KnowledgeBertPreTrainedModel
-from ..modeling_linking import KnowledgeBertForEntityLinking
-from ..spotting import Passage
-from ..tagging import tagger_inputs
-from ..teaching.teacher import Blend, Lesson, Teacher
-from ..tokenization import KnowledgeBertTokenizer
-from .base import Features, Forward, Head, Labels, Notes, Prediction, Task
+from ..runtime.configuration import KnowledgeBertConfig
+from ..runtime.decoding import Example, Features, Forward, Prediction
+from ..runtime.dictionary_lexicon import Lexicon, Link
+from ..runtime.linker import BEGINS, INSIDE, OUTSIDE
+from ..runtime.linker_spans import Passage
+from ..runtime.modeling import ModelWithHead
+from ..runtime.modeling_linking import KnowledgeBertForEntityLinking
+from ..runtime.pipeline_linking import LinkDecoder
+from ..runtime.reading_words import tagger_inputs
+from ..runtime.tokenization import KnowledgeBertTokenizer
+from .base import Head, Labels, Notes, Task
 
 if TYPE_CHECKING:
+    from ..data.splits import Splits
+    from ..knowledge.encoder import Encoder
     from ..knowledge.pack import KnowledgePack
-    from ..teaching.meanings import Meanings
-
-logger = logging.getLogger(__name__)
+    from ..priors.base import Prior
+    from ..priors.grounding import Grounding
+    from ..priors.linker import LinkerPrior
+    from ..priors.settings import FitSettings
 
 KEPT_MENTIONS = "kept_mentions"
-_MENTIONS_FOR_A_TAGGER = 100
-_AS_IT_IS = Blend(encoder=1.0, head=1.0, prior=1.0)
 
 
 def _overlap(example: Example) -> bool:
     return any(right[0] < left[1] for left, right in pairwise(sorted({each[:2] for each in example.label})))
 
 
-class EntityLinking(Task):
+class EntityLinking(LinkDecoder, Task):
     name = "entity-linking"
     model_class = KnowledgeBertForEntityLinking
     collator_class = DataCollatorForTokenClassification
-    examples_at_once = 1
     names_entities = True
     priors = ("graph", "names")
     own_flags = ("nested_mentions",)
-    pipeline_call = "text"
     hub_task = "token-classification"
     limit = "A score ranks and filters links, and is no calibrated probability. A negated mention is linked too."
 
@@ -57,7 +53,6 @@ class EntityLinking(Task):
         super().__init__(tokenizer, config, **overrides)
         assert tokenizer.lexicon is not None
         self._lexicon: Lexicon = tokenizer.lexicon
-        self._linker: EntityLinker | None = None
 
     @classmethod
     def read(cls, source: Source) -> Iterable[Example]:
@@ -70,62 +65,46 @@ class EntityLinking(Task):
         return Head({"id2label": {OUTSIDE: "O", BEGINS: "B-mention", INSIDE: "I-mention"}}, {**nests, **settings})
 
     @classmethod
-    def pack_for(cls, pack: KnowledgePack, meanings: Meanings) -> KnowledgePack:
+    def pack_for(cls, pack: KnowledgePack, grounding: Grounding) -> KnowledgePack:
         from ..knowledge.relinking import prefer
 
-        return prefer(pack, meanings.members.getnnz(axis=1) > 0)
+        return prefer(pack, grounding.members.getnnz(axis=1) > 0)
 
     def _wanted(self, example: Example) -> list[LinkedSpan]:
         return as_in_graph(example.label or (), self._lexicon)
 
-    def lesson(
-        self,
-        model: KnowledgeBertPreTrainedModel,
-        teacher: Teacher,
-        examples: Sequence[Example],
-        unlabelled: Sequence[Example],
-    ) -> Lesson:
+    def fit_prior(self, grounding: Grounding, encoder: Encoder, splits: Splits, settings: FitSettings) -> Prior:
+        from ..priors.linker import LinkerPrior
+
+        return self._with_mentions(LinkerPrior.of_graph(grounding, encoder, settings), splits.train)
+
+    def extend_prior(self, model: ModelWithHead, examples: Sequence[Example], settings: FitSettings) -> Prior:
         from ..knowledge.encoder import Encoder
-        from ..teaching.meanings import describe_meanings
-        from ..teaching.names import index_of_graph
+        from ..priors.linker import LinkerPrior
 
-        if unlabelled:
-            logger.warning("Entity linking learns nothing from unlabelled texts, so they are not used.")
-        model.set_prior(
-            index_of_graph(teacher, Encoder(model.base_model, self.tokenizer, teacher.cache_dir, teacher.in_bf16))
+        return self._with_mentions(
+            LinkerPrior(model.prior, Encoder(model.name_encoder, self.tokenizer), settings), examples
         )
-        facts: list[tuple[str, object]] = [
-            ("Index", f"{len(model.prior.name_entities):,} names of {len(model.prior.entity_rows):,} entities")
-        ]
-        if teacher.finder and teacher.meanings.roots.nnz:
-            facts += describe_meanings(teacher.meanings, teacher.finder, {})
-        lesson = self.further_lesson(model, examples)
-        return lesson._replace(facts=facts + lesson.facts)
 
-    def further_lesson(self, model: KnowledgeBertPreTrainedModel, examples: Sequence[Example]) -> Lesson:
-        """Labelled mentions become names."""
-        from ..teaching.names import with_labelled
-
-        index, rows = model.prior, set(model.prior.entity_rows.tolist())
-        mentions, count = Counter[tuple[str, int]](), 0
-        for example in examples:
-            passage, wanted = Passage(example.text, index.spelling, lambda word: True), self._wanted(example)
-            named = [
+    def _with_mentions(self, prior: LinkerPrior, examples: Sequence[Example]) -> Prior:
+        rows = set(prior.index.entity_rows.tolist())
+        mentions = [
+            [
                 (passage.span(start, end).phrase, row)
-                for start, end, ids in wanted
+                for start, end, ids in self._wanted(example)
                 for row in map(self._lexicon.row, ids)
                 if row in rows
             ]
-            mentions.update(dict.fromkeys(named, 1))
-            count += len(named)
-        if examples and not count:
+            for example in examples
+            for passage in [Passage(example.text, prior.index.spelling, lambda word: True)]
+        ]
+        if examples and not any(mentions):
             raise ValueError(
                 f"No labelled mention, from {examples[0].place} on, has the id of one of the linker's entities, such "
                 f"as {self._lexicon.entity_id(min(rows))}. Give the graph that the texts were labelled with."
             )
-        buffers = with_labelled(index, mentions, count, partial(pool_texts, model.name_encoder, self.tokenizer))
-        self.settings[KEPT_MENTIONS] = self.settings.get(KEPT_MENTIONS, 0) + len(mentions)
-        return Lesson(buffers, [], _AS_IT_IS, wants_fine_tuning=count >= _MENTIONS_FOR_A_TAGGER)
+        self.settings[KEPT_MENTIONS] = self.settings.get(KEPT_MENTIONS, 0) + len(set().union(*mentions))
+        return prior.fit(mentions)
 
     def card_facts(self) -> list[tuple[str, object]]:
         kept = self.settings.get(KEPT_MENTIONS)
@@ -144,10 +123,6 @@ class EntityLinking(Task):
             }
         )
 
-    def links(self, examples: Sequence[Example], index: int = 0) -> list[list[Link]]:
-        """Always the dictionary's: here, an example's own mentions are the spans to name."""
-        return self.tokenizer.links_in([example.text for example in examples])
-
     def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
         """The tagger learns the outermost mentions."""
         texts, stride = [each.text for each in examples], self.settings.get("doc_stride")
@@ -161,26 +136,14 @@ class EntityLinking(Task):
             features += laid_out.labelled(tags)
         return features, self.review(examples)
 
-    def _given(self, example: Example) -> list[tuple[int, int]] | None:
-        try:
-            return None if (given := example.mentions_in(0)) is None else given_spans(example.text, given)
-        except ValueError as error:
-            raise ValueError(f"{example.place}: {error}") from None
-
-    def _linker_of(self, forward: Forward) -> EntityLinker:
-        model = forward.model.eval()
-        if self._linker is None or self._linker.index is not model.prior:
-            self._linker = EntityLinker(model, self.tokenizer)
-        return self._linker
-
     def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]:
-        linker, predictions = self._linker_of(forward), []
-        for example in examples:
-            predictions.append(linker.predict(example.text, self._given(example), self.settings))
+        predictions = super().predict_part(forward, examples, batch_size)
+        for example, prediction in zip(examples, predictions, strict=True):
             if example.label is not None:
-                named = linker.predict(example.text, [each[:2] for each in self._wanted(example)], {"top_k": 5})
-                predictions[-1]["ids_of_labelled_spans"] = [
-                    [candidate["entity_id"] for candidate in each["candidates"]] for each in named["entities"]
+                spans = [each[:2] for each in self._wanted(example)]
+                named = self.linker_of(forward).predict(example.text, spans, {"top_k": 5})["entities"]
+                prediction["ids_of_labelled_spans"] = [
+                    [one["entity_id"] for one in each["candidates"]] for each in named
                 ]
         return predictions
 
@@ -223,7 +186,7 @@ class EntityLinking(Task):
         return {}
 
     def evidence(self, forward: Forward, example: Example, prediction: Prediction) -> dict[str, Any]:
-        linker, given = self._linker_of(forward), self._given(example)
+        linker, given = self.linker_of(forward), self.spans_to_name(example)
         found = linker.find(example.text, self.settings) if given is None else linker.name(example.text, given)
         return {
             "explanation": [

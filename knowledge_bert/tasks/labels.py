@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.examples import Example
 from ..data.texts import as_whole_number, counts_classes
+from ..runtime.decoding import Example
 
 if TYPE_CHECKING:
     from ..knowledge.finding import Finder

@@ -1,36 +1,32 @@
 """Extractive question answering on whole articles."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..answering import ArticleReader, Candidate, ReadingOptions, Window, best_answer, best_span, context_offsets
-from ..configuration import KnowledgeBertConfig
-from ..data.examples import Example
 from ..data.questions import read_questions
 from ..data.sources import Source
-from ..lexicon import Link
-from ..modeling import KnowledgeBertForQuestionAnswering
-from ..tokenization import KnowledgeBertTokenizer
-from .base import Features, Forward, Head, Labels, Notes, Prediction, Task
+from ..runtime.decoding import Example, Features, Prediction
+from ..runtime.dictionary_lexicon import Link
+from ..runtime.modeling_answering import KnowledgeBertForQuestionAnswering
+from ..runtime.pipeline_answering import AnswerDecoder
+from ..runtime.reading_articles import (
+    Window,
+    context_offsets,
+)
+from .base import Head, Labels, Notes, Task
 
 _EXPLAINED_CHARACTERS = 200
 
 
-class QuestionAnswering(Task):
+class QuestionAnswering(AnswerDecoder, Task):
     name = "question-answering"
     model_class = KnowledgeBertForQuestionAnswering
-    default_length = ReadingOptions.max_seq_length
-    examples_at_once = 16
     pipeline_call = 'question="What is this about?", context=text'
     answer_key = "answer"
     usual_settings = {"allow_no_answer": False}
-
-    def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
-        super().__init__(tokenizer, config, **overrides)
-        self.reader = ArticleReader(tokenizer, ReadingOptions.from_settings(self.settings))
 
     @classmethod
     def read(cls, source: Source) -> Iterable[Example]:
@@ -44,13 +40,6 @@ class QuestionAnswering(Task):
     def columns(self) -> tuple[str, ...]:
         return "question", "context"
 
-    def _windows(self, example: Example) -> list[Window]:
-        question, context = example.texts
-        try:
-            return self.reader.windows(question, context, example.mentions_in(0), example.mentions_in(1))
-        except ValueError as error:
-            raise ValueError(f"{example.place}: {error}") from None
-
     def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
         """Every window that holds the answer, and the best-ranked ones that do not: the hardest to tell from it."""
         features, cap = [], self.settings.get("max_negative_windows", 2)
@@ -61,7 +50,7 @@ class QuestionAnswering(Task):
             if example.label and not located:
                 notes["questions skipped, as their context does not hold the answer"] += 1
                 continue
-            windows, start, end = self._windows(example), 0, 0
+            windows, start, end = self.windows(example), 0, 0
             if located:
                 text = located[0].text
                 start, end = located[0].start + len(text) - len(text.lstrip()), located[0].start + len(text.rstrip())
@@ -79,41 +68,10 @@ class QuestionAnswering(Task):
         return features, notes
 
     def _labelled(self, window: Window, start: int, end: int) -> Features:
-        encoding = self.reader.assemble(window)
+        encoding = self.assemble(window)
         offsets = context_offsets(encoding)
         inside = np.flatnonzero((offsets[:, 1] > start) & (offsets[:, 0] < end)).tolist() or [0]
         return {**self.tokenizer.model_inputs(encoding), "start_positions": inside[0], "end_positions": inside[-1]}
-
-    def predict(self, forward: Forward, examples: Sequence[Example], batch_size: int = 32) -> Iterator[Prediction]:
-        # Questions on one article go together, so that it is tokenized and linked once.
-        first_seen: dict[str, int] = {}
-        order = sorted(range(len(examples)), key=lambda i: first_seen.setdefault(examples[i].texts[1], i))
-        waiting, due = {}, 0
-        for index, prediction in zip(
-            order, super().predict(forward, [examples[i] for i in order], batch_size), strict=True
-        ):
-            waiting[index] = prediction
-            while due in waiting:
-                yield waiting.pop(due)
-                due += 1
-
-    def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]:
-        options = self.reader.options
-        windows = [
-            (index, self.reader.assemble(window))
-            for index, example in enumerate(examples)
-            for window in self._windows(example)[: options.max_windows or None]
-        ]
-        logits = self.logits(forward, [self.tokenizer.model_inputs(encoding) for _, encoding in windows], batch_size)
-        candidates: list[list[Candidate]] = [[] for _ in examples]
-        for (index, encoding), scores in zip(windows, logits, strict=True):
-            candidates[index].append(
-                best_span(scores[:, 0], scores[:, 1], context_offsets(encoding), options.max_answer_length)
-            )
-        return [
-            best_answer(example.texts[1], found, options.allow_no_answer)
-            for example, found in zip(examples, candidates, strict=True)
-        ]
 
     def metrics(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
         from .metrics import Squad

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..configuration import KnowledgeBertConfig
-from ..data.examples import Example
 from ..data.sources import Source, structured
 from ..data.texts import as_whole_number, label_name
 from ..files.records import Row, Table
-from ..modeling_relations import KnowledgeBertForRelationClassification
-from ..relation_pipeline import DEFAULT_LENGTH
-from ..relations import PairReader, cuts_a_word, entity_of, in_words, span_in
-from ..tokenization import KnowledgeBertTokenizer
-from .base import Features, Forward, Head, Labels, Notes, Prediction
-from .text_classification import SINGLE, TextClassification
+from ..runtime.configuration import KnowledgeBertConfig
+from ..runtime.decoding import Example, Features, Forward, Prediction, naming
+from ..runtime.modeling_relations import KnowledgeBertForRelationClassification
+from ..runtime.pipeline_classification import SINGLE
+from ..runtime.pipeline_relations import ROLES, RelationDecoder
+from ..runtime.reading_pairs import cuts_a_word, entity_of, in_words, span_in
+from ..runtime.tokenization import KnowledgeBertTokenizer
+from .base import Head, Labels, Notes
+from .text_classification import TextClassification
 
-_ROLES = "head", "tail"
 _TEXTS, _LABELS = ("text", "sentence"), ("label", "relation")
 _CUT_WORDS = "spans that start or end inside a word (offsets count from 0, and the end is exclusive)"
 _SOUNDS_NEGATIVE = re.compile(r"none|no.?rel\w*|n/?a|other|false|negative", re.IGNORECASE)
@@ -40,17 +40,14 @@ def _span(row: Row, columns: dict[str, str], text: str, role: str, place: str) -
     given: Any = cells if "start" in cells and "end" in cells else cells["text"]
     if isinstance(given, str) and given not in text and given.lstrip().startswith(("{", "[", "(")):
         given = structured(given, place, role)
-    try:
+    with naming(place):
         return span_in(text, given, role)
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None
 
 
-class RelationClassification(TextClassification):
+class RelationClassification(RelationDecoder, TextClassification):
     name = "relation-classification"
     hub_task = "text-classification"
     model_class = KnowledgeBertForRelationClassification
-    default_length = DEFAULT_LENGTH
     priors = ()
     own_flags = ("negative_label",)
     # Most pairs have no relation, the words around the spans say most, and entities' vectors help only to memorize.
@@ -60,14 +57,13 @@ class RelationClassification(TextClassification):
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
         super().__init__(tokenizer, config, **overrides)
         self.main_metric, self.pipeline_call = "f1", "text, head=text.split()[0], tail=text.split()[-1]"
-        self._reader = PairReader(tokenizer, self.max_length, config.num_relations)
 
     @classmethod
     def read(cls, source: Source) -> Iterator[Example]:
-        table = source.table([*_TEXTS, *_ROLES, *_LABELS])
+        table = source.table([*_TEXTS, *ROLES, *_LABELS])
         texts = source.column(table, "text_column", _TEXTS, required=True) or ""
         labels = source.column(table, "label_column", _LABELS, required=True) if source.needs_labels else None
-        columns = {role: _span_columns(source, table, role) for role in _ROLES}
+        columns = {role: _span_columns(source, table, role) for role in ROLES}
         source.announce(table, text_column=texts, label_column=labels)
         for number, (place, row) in enumerate(table.rows):
             text, label = source.text(row, texts, place), row.get(labels) if labels else None
@@ -75,7 +71,7 @@ class RelationClassification(TextClassification):
                 raise ValueError(f"{place} needs one label in the column {labels!r}. Fill it in, or remove the row.")
             # The pairs of one text are not independent of each other.
             example = source.example(table, place, row, number, (text,), label, group=text)
-            yield replace(example, spans=tuple(_span(row, columns[role], text, role, place) for role in _ROLES))
+            yield replace(example, spans=tuple(_span(row, columns[role], text, role, place) for role in ROLES))
 
     @classmethod
     def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known: Labels) -> Head:
@@ -94,7 +90,7 @@ class RelationClassification(TextClassification):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return "text", *_ROLES
+        return "text", *ROLES
 
     def review(self, examples: Sequence[Example]) -> Notes:
         notes = super().review(examples)
@@ -106,20 +102,8 @@ class RelationClassification(TextClassification):
         negative = self.settings.get("negative_label")
         return [*super().card_facts(), *([("Left out of F1", negative)] if negative else [])]
 
-    def shortened(self, example: Example) -> Example:
-        return example
-
-    def _laid_out(self, examples: Sequence[Example]) -> list[tuple[Features, bool]]:
-        laid_out = []
-        for example, links in zip(examples, self.links(examples), strict=True):
-            try:
-                laid_out.append(self._reader.inputs(example.text, example.spans, links))
-            except ValueError as error:
-                raise ValueError(f"{example.place}: {error}") from None
-        return laid_out
-
     def sample_inputs(self) -> list[Features]:
-        return [self._reader.inputs(text, [(0, 3), (4, 7)], [])[0] for text in ("one two three four", "one two")]
+        return [self.reader.inputs(text, [(0, 3), (4, 7)], [])[0] for text in ("one two three four", "one two")]
 
     def _relations(self, label: str) -> list[str]:
         return [] if label == self.settings.get("negative_label") else [label]
@@ -138,15 +122,8 @@ class RelationClassification(TextClassification):
         found, wanted = self._relations(prediction["label"]), self._relations(self._wanted(example))
         return 200 * len(set(found) & set(wanted)), len(found) + len(wanted)
 
-    def _decode(self, logits: Any, example: Example) -> Prediction:
-        spans = {
-            role: {"start": start, "end": end, "text": example.text[start:end]}
-            for role, (start, end) in zip(_ROLES, example.spans, strict=True)
-        }
-        return spans | super()._decode(logits, example)
-
     def evidence(self, forward: Forward, example: Example, prediction: Prediction) -> dict[str, Any]:
         (links,), lexicon = self.links([example]), self.tokenizer.lexicon
         rows = [entity_of(span, links) for span in example.spans]
-        stated = self._reader.statements(example.spans, links)
+        stated = self.reader.statements(example.spans, links)
         return {"graph_states": [in_words(lexicon, each, *rows) for each in stated] if lexicon else []}

@@ -1,35 +1,38 @@
 """One label, several labels or a number for a text or a pair."""
 
+from __future__ import annotations
+
 import logging
+import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from itertools import compress
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, softmax
 
-from ..batching import plain_ids
-from ..configuration import KnowledgeBertConfig
-from ..data.examples import Example
 from ..data.sources import Source
 from ..data.texts import as_whole_number, read_texts
-from ..layout import Layout, Segment
-from ..modeling import KnowledgeBertForSequenceClassification
-from ..modeling_base import KnowledgeBertPreTrainedModel
-from ..teaching.teacher import Lesson, Teacher
-from ..tokenization import KnowledgeBertTokenizer
-from .base import Features, Forward, Head, Labels, Notes, Prediction, Task
+from ..runtime.configuration import KnowledgeBertConfig
+from ..runtime.decoding import Example, Features, Forward, Prediction
+from ..runtime.modeling import ModelWithHead
+from ..runtime.modeling_classification import KnowledgeBertForSequenceClassification
+from ..runtime.pipeline_classification import MULTIPLE, REGRESSION, SINGLE, ClassDecoder
+from ..runtime.tokenization import KnowledgeBertTokenizer
+from .base import Head, Labels, Notes, Task
 from .labels import as_number, count_unknown, distinct_labels, in_order, keep_order, label_facts, unknown_label
 from .ranking import Ranks, r_precision_at_five, ranking_metrics
 
+if TYPE_CHECKING:
+    from ..data.splits import Splits
+    from ..knowledge.encoder import Encoder
+    from ..priors.base import Prior
+    from ..priors.grounding import Grounding
+    from ..priors.settings import FitSettings
+
 logger = logging.getLogger(__name__)
 
-SINGLE, MULTIPLE, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
-_MANY_LABELS, _TOP_K = 100, 10
-_CHARACTERS_A_TOKEN = 32  # generously
+_MAX_UNLABELLED = 10_000
 
 
 def _listed(label: Any) -> list[str]:
@@ -61,33 +64,29 @@ def _evident_kind(examples: Sequence[Example], has_classes: bool) -> str:
     return kind
 
 
-class TextClassification(Task):
+class TextClassification(ClassDecoder, Task):
     name = "text-classification"
-    model_class: ClassVar[type[KnowledgeBertPreTrainedModel]] = KnowledgeBertForSequenceClassification
+    model_class: ClassVar[type[ModelWithHead]] = KnowledgeBertForSequenceClassification
     answer_key = "label"
-    has_majority = True
+    has_majority = learns_from_unlabelled = True
     priors: ClassVar[tuple[str, ...]] = ("graph", "names")
     usual_settings = {"problem_type": SINGLE}
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
         super().__init__(tokenizer, config, **overrides)
-        self.kind = config.problem_type or (REGRESSION if config.num_labels == 1 else SINGLE)
-        self.labels = [config.id2label[index] for index in range(config.num_labels)]
         self._numbers = {label: index for index, label in enumerate(self.labels)}
-        self._spellings = {label.casefold(): label for label in self.labels}
-        self._names: dict[str, str] = {}  # of the entities, if the labels are their ids
-        if self.settings.get("labels_are_entities") and (lexicon := tokenizer.lexicon) is not None:
-            self._names = {label: lexicon.name(lexicon.row(label)) for label in self.labels}
-            uses = Counter(map(str.casefold, self._names.values()))
-            by_name = {name.casefold(): label for label, name in self._names.items() if uses[name.casefold()] == 1}
-            self._spellings = by_name | self._spellings
+        uses = Counter(map(str.casefold, self.names.values()))
+        by_name = {name.casefold(): label for label, name in self.names.items() if uses[name.casefold()] == 1}
+        self._spellings = by_name | {label.casefold(): label for label in self.labels}
         successors = tokenizer.lexicon.successors if tokenizer.lexicon else {}
         self._successors = {
             old: new for old, new in successors.items() if new in self._numbers and old not in self._numbers
         }
-        has_many = self.settings.get("labels_from_graph") and len(self.labels) > _MANY_LABELS
-        self._top_k = self.settings.get("top_k", _TOP_K if has_many else 0)
-        self.main_metric = {SINGLE: "accuracy", MULTIPLE: "rp_at_5" if has_many else "f1", REGRESSION: "mse"}[self.kind]
+        self.main_metric = {
+            SINGLE: "accuracy",
+            MULTIPLE: "rp_at_5" if self.has_many_labels else "f1",
+            REGRESSION: "mse",
+        }[self.kind]
         pair = '{"text": text, "text_pair": "Put the second text here."}'
         self.pipeline_call = pair if self.settings.get("has_pairs") else "text"
 
@@ -129,29 +128,17 @@ class TextClassification(Task):
         threshold = [("Threshold", f"{self.settings['threshold']:.3g}")] if "threshold" in self.settings else []
         return [] if self.kind == REGRESSION else [*label_facts(self.labels), *threshold]
 
-    def lesson(
-        self,
-        model: KnowledgeBertPreTrainedModel,
-        teacher: Teacher,
-        examples: Sequence[Example],
-        unlabelled: Sequence[Example],
-    ) -> Lesson | None:
-        from ..teaching.classes import MAX_UNLABELLED, sample, teach_classes
+    def fit_prior(self, grounding: Grounding, encoder: Encoder, splits: Splits, settings: FitSettings) -> Prior:
+        from ..priors.classifier import ClassifierPrior
 
-        examples = sample(examples, len(examples))
-        labelled = {example.texts for example in examples}
-        others = sample(
-            list({each.texts: each for each in unlabelled if each.texts not in labelled}.values()), MAX_UNLABELLED
-        )
+        labelled = {example.texts for example in splits.train}
+        others = list({each.texts: each for each in splits.unlabelled if each.texts not in labelled}.values())
+        # In an order that does not depend on the seed.
+        examples = random.Random(0).sample(splits.train, len(splits.train))
+        others = random.Random(0).sample(others, min(len(others), _MAX_UNLABELLED))
         inputs = [each for part in self.parts([*examples, *others]) for each in self.inputs(part)]
-        return teach_classes(
-            model,
-            self.tokenizer,
-            teacher,
-            inputs,
-            list(map(self._label_numbers, examples)),
-            self.kind == MULTIPLE,
-        )
+        prior = ClassifierPrior(grounding, encoder, self.kind == MULTIPLE, settings)
+        return prior.fit(inputs, list(map(self._label_numbers, examples)))
 
     def _wanted(self, example: Example) -> Any:
         if self.kind == REGRESSION:
@@ -184,68 +171,6 @@ class TextClassification(Task):
     def label_counts(self, examples: Sequence[Example]) -> np.ndarray:
         numbers = [number for example in examples for number in self._label_numbers(example)]
         return np.bincount(numbers, minlength=len(self.labels))
-
-    def shortened(self, example: Example) -> Example:
-        texts = tuple(map(self._beginning, example.texts))
-        if texts == example.texts:
-            return example
-        mentions = tuple(
-            given and [each for each in given if (each["end"] if isinstance(each, dict) else each[1]) <= len(text)]
-            for text, given in zip(texts, example.mentions, strict=False)
-        )
-        return replace(example, texts=texts, mentions=mentions)
-
-    def _beginning(self, text: str) -> str:
-        """More of a long text than an input holds, and not much more."""
-        size = _CHARACTERS_A_TOKEN * self.max_length
-        while len(text) > size and self.tokenizer.truncation_side == "right":
-            if len(plain_ids(self.tokenizer, [text[:size]], 2 * self.max_length)[0]) == 2 * self.max_length:
-                return text[:size]
-            size *= 4
-        return text
-
-    def _segments(self, layout: Layout, examples: Sequence[Example]) -> list[tuple[Segment, ...]]:
-        linked = self.texts_with_knowledge(examples[0])
-        columns = [
-            layout.segments(
-                [example.texts[index] for example in examples],
-                self.links(examples, index) if index in linked else [[]] * len(examples),
-                index,
-            )
-            for index in range(len(examples[0].texts))
-        ]
-        return list(zip(*columns, strict=True))
-
-    def _laid_out(self, examples: Sequence[Example]) -> list[tuple[Features, bool]]:
-        """Each example's input, and whether it had to be cut."""
-        has_pairs = len(examples[0].texts) > 1
-        if self.settings.get("has_pairs", has_pairs) != has_pairs:
-            raise ValueError(
-                f"The model was trained on {'single texts' if has_pairs else 'pairs'}, and {examples[0].place} is not "
-                "one. Give the same columns as in training (--text_column, --text_pair_column)."
-            )
-        examples = list(map(self.shortened, examples))
-        if has_pairs or any(each.mentions_in(0) is not None for each in examples):
-            return self._cut_to_fit(examples)
-        # Most texts fit as they are, and the tokenizer's own call is far faster.
-        encoded = self.tokenizer([each.text for each in examples], verbose=False)
-        whole = [dict(zip(encoded, values, strict=True)) for values in zip(*encoded.values(), strict=True)]
-        are_long = [len(each["input_ids"]) > self.max_length for each in whole]
-        cut = iter(self._cut_to_fit(list(compress(examples, are_long))) if any(are_long) else ())
-        return [next(cut) if is_long else (inputs, False) for inputs, is_long in zip(whole, are_long, strict=True)]
-
-    def _cut_to_fit(self, examples: Sequence[Example]) -> list[tuple[Features, bool]]:
-        layout, from_end = Layout(self.tokenizer), self.tokenizer.truncation_side == "left"
-        return [
-            (
-                self.tokenizer.model_inputs(next(layout.truncate(each, "longest_first", self.max_length, 0, from_end))),
-                sum(map(len, each)) + layout.special_count(len(each)) > self.max_length,
-            )
-            for each in self._segments(layout, examples)
-        ]
-
-    def inputs(self, examples: Sequence[Example]) -> list[Features]:
-        return [inputs for inputs, _ in self._laid_out(examples)]
 
     def review(self, examples: Sequence[Example]) -> Notes:
         truncated = sum(is_cut for part in self.parts(examples) for _, is_cut in self._laid_out(part))
@@ -284,34 +209,10 @@ class TextClassification(Task):
                 inputs["labels"] = self._wanted(example) if self.kind == REGRESSION else self._label_numbers(example)[0]
         return features, self.review(examples)
 
-    def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]:
-        inputs, are_cut = zip(*self._laid_out(examples), strict=True)
-        return [
-            self._decode(logits, example) | ({"truncated": True} if is_cut else {})
-            for logits, example, is_cut in zip(self.logits(forward, inputs, batch_size), examples, are_cut, strict=True)
-        ]
-
     def _decode(self, logits: np.ndarray, example: Example) -> Prediction:
-        if self.kind == REGRESSION:
-            return {"label": float(logits[0])}
-        scores, order = (softmax if self.kind == SINGLE else expit)(logits), np.argsort(-logits, kind="stable")
-        if self.kind == SINGLE:
-            chosen = [self.labels[order[0]]]
-            prediction: Prediction = {"label": chosen[0], "score": float(scores[order[0]])}
-        else:
-            chosen = [self.labels[index] for index in np.flatnonzero(scores > self.settings.get("threshold", 0.5))]
-            prediction = {"label": chosen}
-        if self._names:
-            names = [self._names[label] for label in chosen]
-            prediction = {
-                "label": prediction["label"],
-                "name": names if self.kind == MULTIPLE else names[0],
-                **prediction,
-            }
-        shown = order[: self._top_k].tolist() if self._top_k else range(len(scores))
-        prediction["scores"] = {self.labels[index]: float(scores[index]) for index in shown}
-        if self._names and example.label is not None:
-            wanted = (self._numbers.get(label) for label in _listed(self._wanted(example)))
+        prediction = super()._decode(logits, example)
+        if self.names and example.label is not None:
+            order, wanted = np.argsort(-logits, kind="stable"), map(self._numbers.get, _listed(self._wanted(example)))
             prediction["ranks"] = [None if each is None else int((order == each).argmax()) + 1 for each in wanted]
         return prediction
 
@@ -345,7 +246,7 @@ class TextClassification(Task):
         scores = metric.compute(
             predictions=[each["label"] for each in predictions], references=list(map(self._wanted, examples))
         )
-        if self._names:
+        if self.names:
             scores |= ranking_metrics(list(map(self._ranks, predictions, examples)), self.kind == MULTIPLE)
         return scores
 
@@ -369,7 +270,7 @@ class TextClassification(Task):
         return (
             f"{label:.3g}"
             if self.kind == REGRESSION
-            else ", ".join(self._names.get(each, each) for each in _listed(label))
+            else ", ".join(self.names.get(each, each) for each in _listed(label))
         )
 
     def change(self, prediction: Prediction, without: Prediction) -> dict[str, Any]:

@@ -2,44 +2,40 @@
 
 from __future__ import annotations
 
-import logging
-from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from transformers import DataCollatorForTokenClassification
 
-from ..configuration import KnowledgeBertConfig
-from ..data.examples import Example
 from ..data.sources import Source
-from ..data.spans import LabelledSpan, entities_of_tags, read_entities
-from ..modeling import KnowledgeBertForTokenClassification
-from ..modeling_base import KnowledgeBertPreTrainedModel
-from ..tagging import TaggerInput, as_whole_words, tagger_inputs
-from ..teaching.teacher import Blend, Lesson, Teacher
-from ..tokenization import KnowledgeBertTokenizer
-from .base import Features, Forward, Head, Labels, Notes, Prediction, Task
+from ..data.spans import read_entities
+from ..runtime.configuration import KnowledgeBertConfig
+from ..runtime.decoding import Example, Features, Prediction
+from ..runtime.fusion import FUSIONS
+from ..runtime.modeling_tagging import KnowledgeBertForTokenClassification
+from ..runtime.pipeline_tagging import TagDecoder
+from ..runtime.reading_words import LabelledSpan, as_whole_words
+from ..runtime.tokenization import KnowledgeBertTokenizer
+from .base import Head, Labels, Notes, Task
 from .labels import count_unknown, distinct_labels, keep_order, label_facts, unknown_label
 
 if TYPE_CHECKING:
+    from ..data.splits import Splits
+    from ..knowledge.encoder import Encoder
     from ..knowledge.pack import KnowledgePack
-    from ..teaching.meanings import Meanings
-    from ..teaching.tag_prior import TypedMention
-
-logger = logging.getLogger(__name__)
+    from ..priors.base import Prior
+    from ..priors.grounding import Grounding
+    from ..priors.settings import FitSettings
+    from ..priors.tagger import TypedMention
 
 _MAX_TYPES = 1_000
 
 
-class TokenClassification(Task):
+class TokenClassification(TagDecoder, Task):
     name = "token-classification"
     model_class = KnowledgeBertForTokenClassification
     collator_class = DataCollatorForTokenClassification
-    examples_at_once = 128
     priors = ("graph",)
-    pipeline_call = 'text, aggregation_strategy="first", stride=64'  # the stride makes it read a long text to its end
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
         super().__init__(tokenizer, config, **overrides)
@@ -77,56 +73,27 @@ class TokenClassification(Task):
         return [each.label for each in example.label]
 
     @classmethod
-    def pack_for(cls, pack: KnowledgePack, meanings: Meanings) -> KnowledgePack:
+    def pack_for(cls, pack: KnowledgePack, grounding: Grounding) -> KnowledgePack:
         from ..knowledge.relinking import prefer
 
-        return prefer(pack, meanings.members.getnnz(axis=1) > 0)
+        return prefer(pack, grounding.members.getnnz(axis=1) > 0)
 
-    def lesson(
-        self,
-        model: KnowledgeBertPreTrainedModel,
-        teacher: Teacher,
-        examples: Sequence[Example],
-        unlabelled: Sequence[Example],
-    ) -> Lesson | None:
-        from ..knowledge.hierarchy import parents_matrix
-        from ..knowledge.indexing import graph_of
-        from ..teaching.meanings import describe_meanings
-        from ..teaching.settings import FitSettings
-        from ..teaching.tag_prior import declared_types, fit_tag_prior, learned_types, tagger_weight
+    def fit_prior(self, grounding: Grounding, encoder: Encoder, splits: Splits, settings: FitSettings) -> Prior | None:
+        from ..priors.tagger import TaggerPrior
 
-        meanings, fusion = teacher.meanings, model.base_model.fusion
+        fusion, examples = FUSIONS[self.config.fusion], splits.train
         if not (fusion.takes_vectors and fusion.keeps_text_tokens):
             raise ValueError(
                 "A prior for entities needs a fusion that marks their tokens. Use --fusion residual, or --prior none."
             )
-        mentions = list(self._typed_mentions(examples, meanings.labels))
-        if teacher.finder is None or teacher.pack is None or not (mentions or meanings.is_grounded.any()):
+        mentions = list(self._typed_mentions(examples, grounding.labels))
+        if grounding.finder is None or not (mentions or grounding.is_grounded.any()):
             return None
-        if unlabelled:
-            logger.warning("Entity recognition learns nothing from unlabelled texts, so they are not used.")
-        types = declared_types(meanings)
-        if mentions:
-            types = learned_types(types, parents_matrix(graph_of(teacher.pack.lexicon)), mentions, len(meanings.labels))
-        numbers = {tag: number for number, tag in enumerate(self.tags)}
-        buffers = fit_tag_prior(types, meanings.labels, numbers, self.features(examples)[0] if examples else [])
-        texts_with = Counter(
-            row - 1
-            for links in self.links(list({each.text: each for each in examples}.values()))
-            for row in {link[2] for link in links}
-        )
-        commonest = [entity for entity, count in texts_with.most_common() if count >= FitSettings.min_texts]
-        learned = {
-            label: [each for each in commonest if types[each] == number][:3]
-            for number, label in enumerate(meanings.labels, 1)
-        }
         spans = [[example.text[start:end] for start, end, _ in example.label] for example in examples]
-        weight = tagger_weight(types, mentions, spans)
-        blend = Blend(encoder=1.0, head=min(weight, 1), prior=min(1 / weight, 1))
-        return Lesson(buffers, describe_meanings(meanings, teacher.finder, learned), blend)
+        return TaggerPrior(grounding, self.tags, settings).fit(mentions, spans, self.features(examples)[0])
 
     def _typed_mentions(self, examples: Sequence[Example], types: Sequence[str]) -> Iterator[TypedMention]:
-        from ..teaching.tag_prior import TypedMention
+        from ..priors.tagger import TypedMention
 
         numbers = {label: number for number, label in enumerate(types, 1)}
         for example, links in zip(examples, self.links(examples), strict=True):
@@ -134,9 +101,9 @@ class TokenClassification(Task):
             for start, end, row in links:
                 span = next((each for each in spans if each.start < end and start < each.end), None)
                 yield (
-                    TypedMention(row - 1, numbers.get(span.label, 0), span[:2] != (start, end))
+                    TypedMention(row - 1, numbers.get(span.label, 0), span[:2] != (start, end), example.text)
                     if span
-                    else TypedMention(row - 1, 0, False)
+                    else TypedMention(row - 1, 0, False, example.text)
                 )
 
     def card_facts(self) -> list[tuple[str, object]]:
@@ -166,10 +133,6 @@ class TokenClassification(Task):
                 notes["spans widened to whole words"] += first < start or stop > end
         return notes
 
-    def _inputs(self, examples: Sequence[Example]) -> Iterator[TaggerInput]:
-        texts, stride = [example.text for example in examples], self.settings.get("doc_stride")
-        return tagger_inputs(self.tokenizer, texts, self.links(examples), self.max_length, stride)
-
     def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
         features: list[Features] = []
         numbers = {label.casefold(): index for index, label in self.config.id2label.items()}
@@ -185,32 +148,6 @@ class TokenClassification(Task):
                     tags[index] = f"{'B' if index == inside[0] else 'I'}-{self._spellings[entity.label.casefold()]}"
             features += laid_out.labelled([numbers[tag.casefold()] for tag in tags])
         return features, notes
-
-    def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]:
-        prepared = list(self._inputs(examples))
-        logits = iter(self.logits(forward, [inputs for each in prepared for inputs, _ in each.windows], batch_size))
-        predictions = []
-        for example, laid_out in zip(examples, prepared, strict=True):
-            probabilities = laid_out.probabilities(logits, self.config.num_labels)
-            read = np.flatnonzero(probabilities.any(axis=1))
-            scores, spans = probabilities[read], [laid_out.words[index] for index in read]
-            tags = [self.config.id2label[index] for index in scores.argmax(1).tolist()]
-            for index, word in enumerate(read.tolist()):
-                if word in laid_out.list_items and tags[index][0] in "IMEL":
-                    tags[index] = f"B{tags[index][1:]}"
-            starts, confidence = [start for start, _ in spans], scores.max(1)
-            entities = [
-                {
-                    **entity._asdict(),
-                    "text": example.text[entity.start : entity.end],
-                    "score": float(
-                        confidence[bisect_left(starts, entity.start) : bisect_left(starts, entity.end)].mean()
-                    ),
-                }
-                for entity in entities_of_tags(tags, spans)
-            ]
-            predictions.append({"entities": entities})
-        return predictions
 
     @staticmethod
     def _found(prediction: Prediction) -> set[LabelledSpan]:

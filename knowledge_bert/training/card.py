@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from ..arguments.run import RunArguments
 from ..data.splits import files_of
 from ..hub.cards import Card, Score
 from ..inference.coverage import describe_coverage
 from ..knowledge.cards import pack_facts
-from ..lexicon import Lexicon
-from ..linking import find_links
-from ..stored_pack import public_name
+from ..runtime.dictionary import find_links
+from ..runtime.dictionary_lexicon import Lexicon
+from ..runtime.storage_pack import public_name
+from .arguments import RunArguments
 from .checks import ABLATION_TABLE
 from .task_trainer import TaskTrainer
 from .trainer import global_batch_size
@@ -50,10 +50,10 @@ def _training_summary(arguments: RunArguments, trainer: TaskTrainer) -> str:
             ("the new head", flags.head_learning_rate, trainer.model.untrained_modules),
             (
                 "the fusion",
-                flags.fusion_learning_rate,
+                trainer.fusion_learning_rate,
                 any("model.fusion." in name and each.requires_grad for name, each in trainer.model.named_parameters()),
             ),
-            (f"LoRA adapters of rank {flags.lora_rank}", flags.fusion_learning_rate, flags.lora_rank),
+            (f"LoRA adapters of rank {flags.lora_rank}", trainer.fusion_learning_rate, flags.lora_rank),
         )
         if is_there
     ]

@@ -7,15 +7,15 @@ from pathlib import Path
 from transformers import Trainer, TrainingArguments
 from transformers.integrations import get_available_reporting_integrations
 
-from ..arguments.flags import changed
-from ..arguments.run import RunArguments
-from ..data.examples import Example
 from ..data.splits import Splits
 from ..files.results import load_json
 from ..files.text import check_exists
+from ..options import changed
+from ..priors.selection import covers_labels
+from ..runtime.decoding import Example
 from ..tasks import TASKS
 from ..tasks.base import Head, Task
-from ..teaching.selection import covers_labels
+from .arguments import RunArguments
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def check_going_on(arguments: RunArguments, task: Task, examples: Sequence[Examp
     """A checkpoint keeps none of its texts, so its prior cannot be fitted again: new rows can only fine-tune it."""
     counts = task.label_counts(examples)
     if not arguments.training.do_train:
-        reason = "With no epochs, the rows would change nothing"
+        reason = "Without fine-tuning, the rows would change nothing"
     elif counts is not None and not covers_labels(counts):
         reason = (
             f"The rows have {(counts > 0).sum()} of its {len(counts)} labels, so fine-tuning would wreck the others"
@@ -85,7 +85,7 @@ def check_head(arguments: RunArguments, task: type[Task], head: Head, labels_of_
             f"--label_smoothing_factor needs one class for each text or token, which this {task.name} run lacks. "
             "Remove the flag."
         )
-    if arguments.model.class_balance > 1:
+    if (arguments.model.class_balance or 0) > 1:
         raise ValueError("--class_balance is above 1, where all classes count alike. Give a value from 0 to 1.")
     if arguments.model.class_balance and kind != "single_label_classification":
         raise ValueError(

@@ -4,16 +4,15 @@ import logging
 from pathlib import Path
 from statistics import fmean
 
-from ..arguments.run import RunArguments
 from ..files.results import RUN_REPORT, load_json, write_json
 from ..tasks.metrics import lower_is_better
+from .arguments import RunArguments
 from .folder import RunFolder
 from .inputs import check_inputs, shared_pack, with_pack
 from .planning import plan_run
 from .result import TrainingRun
 from .run import run
 from .scoring import one_class_splits, results_in, write_results
-from .settings import settings_of
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +33,7 @@ def best_epoch(folders: list[Path]) -> int:
 def cross_validate(arguments: RunArguments, path: Path) -> TrainingRun:
     if arguments.training.push_to_hub:
         raise ValueError("Cross-validation makes a model for each fold. Push one of them with `knowledge-bert push`.")
-    folder = RunFolder(path, arguments, settings_of(arguments))
-    with folder.held():
+    with RunFolder(path, arguments).held() as folder:
         return _cross_validate(arguments, folder)
 
 
@@ -68,7 +66,6 @@ def _cross_validate(arguments: RunArguments, folder: RunFolder) -> TrainingRun:
     scored = {fold: place / "epochs" / str(epoch) if epoch else place for fold, place in folds.items()}
     results = {fold: results_in(place) for fold, place in scored.items()}
     means = {key: fmean(each[key] for each in results.values()) for key in next(iter(results.values()))}
-    _ = pack and pack.graph  # its files may be gone by the time that it is asked for
     with folder.finishing(frozenset(place.name for place in folds.values())) as staged:
         write_json(staged / "fold_results.json", {"best_epoch": epoch, "folds": results})
         write_results(means, staged)

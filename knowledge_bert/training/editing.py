@@ -10,19 +10,19 @@ from torch import nn
 
 from ..files.results import refuse_if_taken
 from ..hub.cards import write_derived_card
-from ..inference.checkpoints import Checkpoint
-from ..inference.quiet import without_weight_bars
+from ..inference.checkpoints import open_task
 from ..knowledge.editing import GraphEdit
 from ..knowledge.encoder import Encoder
 from ..knowledge.graph import KnowledgeGraph
-from ..modeling_base import KnowledgeBertPreTrainedModel
-from ..name_index import NameIndex
-from ..prior import ClassPrior
-from ..saving import saving
+from ..loading import load_model, without_weight_bars
+from ..priors.refitting import Refitted, refit_classifier, refit_tagger
+from ..priors.settings import FitSettings
+from ..runtime.linker_index import NameIndex
+from ..runtime.modeling_base import KnowledgeBertPreTrainedModel
+from ..runtime.modeling_prior import ClassPrior
+from ..runtime.storage_folders import saving
+from ..runtime.tokenization import KnowledgeBertTokenizer
 from ..tasks.token_classification import TokenClassification
-from ..teaching.refitting import Refitted, refit_classifier, refit_tagger
-from ..teaching.settings import FitSettings
-from ..tokenization import KnowledgeBertTokenizer
 from .folder import is_of_a_model
 
 logger = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ def edit_knowledge(
     # Nothing of the model has changed yet, and nothing after this can fail.
     if refitted := _refitted(model, tokenizer, edit):
         _relabel(model, refitted)
-        model.set_prior(refitted.buffers)
+        model.set_prior(type(model.prior).of(refitted.buffers, len(refitted.labels), model.prior.record["settings"]))
     tokenizer.lexicon, tokenizer.fingerprint = lexicon, lexicon.fingerprint
     model.config.pack = pack | {"fingerprint": lexicon.fingerprint, "entities": len(lexicon), "graph": edit.after.info}
     if (table := model.base_model.entity_table) is not None:
@@ -94,14 +94,15 @@ def _refitted(
     if not isinstance(model.prior, ClassPrior):
         types = TokenClassification.classes_of(labels)
         return Refitted(refit_tagger(buffers, edit, types, from_graph), labels, np.arange(len(labels)))
+    stored_settings = dict(model.prior.record["settings"])
     return refit_classifier(
         buffers,
         edit,
         labels,
         Encoder(model.base_model, tokenizer),
         labels_from_graph=from_graph,
-        names_only=settings.get("prior", "names" if config.fusion == "none" else "graph") == "names",
-        settings=FitSettings(),
+        names_only=stored_settings.pop("names_only", config.fusion == "none"),
+        settings=FitSettings.of(stored_settings),
     )
 
 
@@ -137,8 +138,8 @@ def edit_checkpoint(
     added = KnowledgeGraph.from_files(*add, encoding=encoding) if add else None
     removed = KnowledgeGraph.from_files(*remove, encoding=encoding).triples.to_pylist() if remove else []
     with saving(output_dir, is_of_a_model) as staged:  # the results were measured on another model
-        opened = Checkpoint.open(checkpoint)
-        model, tokenizer = opened.load_model(), opened.task.tokenizer
+        task, source = open_task(checkpoint)
+        model, tokenizer = load_model(task.model_class, source), task.tokenizer
         edit_knowledge(
             model, tokenizer, added, [tuple(row.values()) for row in removed], remove_entities, remove_aliases
         )
@@ -149,6 +150,4 @@ def edit_checkpoint(
         )
         if remove_entities or remove_aliases:
             change += f"; entities removed: {len(remove_entities):,}, and aliases: {len(remove_aliases):,}"
-        write_derived_card(
-            staged, output_dir.resolve().name, type(opened.task)(tokenizer, model.config), checkpoint, change
-        )
+        write_derived_card(staged, output_dir.resolve().name, type(task)(tokenizer, model.config), checkpoint, change)

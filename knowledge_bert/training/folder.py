@@ -7,14 +7,15 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Self
 
-from .. import ownership
-from ..arguments.run import RunArguments
+from .. import runtime
 from ..files.results import RUN_REPORT, UNFINISHED, load_json, refuse_if_taken, remove, write_json
-from ..ownership import MANIFEST, STATE, files_in, refuse_to_replace
-from ..saving import locked, saving
+from ..runtime.storage_folders import locked, saving
+from ..runtime.storage_ownership import MANIFEST, STATE, files_in, refuse_to_replace
+from .arguments import RunArguments
 from .resuming import check_may_resume, checkpoints, resume_point
-from .settings import Settings, differences
+from .settings import differences, settings_of
 
 # All that a run may write. Of another model's files it leaves none.
 _WRITTEN = re.compile(
@@ -22,7 +23,7 @@ _WRITTEN = re.compile(
     r"|tokenizer\.json|(lexicon|model(-\d+-of-\d+)?)\.safetensors(\.index\.json)?|unfinished_run\.json"
 )
 _OF_A_MODEL = re.compile(rf"{_WRITTEN.pattern}|model\.onnx.*|\w+\.py|(adapter|epochs)/.*")
-_CODE = {path.name for path in Path(ownership.__file__).parent.glob("*.py")} - {"__init__.py", "auto.py"}
+_CODE = {path.name for path in Path(runtime.__file__).parent.glob("*.py")}
 _FOLD = re.compile(r"fold-\d+")
 
 
@@ -50,22 +51,22 @@ def clear(folder: Path) -> None:
 class RunFolder:
     """`work` holds what a run with these settings has made so far. Only a process that `writes` changes anything."""
 
-    def __init__(self, path: Path, arguments: RunArguments, settings: Settings) -> None:
-        self.path, self._arguments, self._settings = path, arguments, settings
+    def __init__(self, path: Path, arguments: RunArguments) -> None:
+        self.path, self._arguments, self.settings = path, arguments, settings_of(arguments)
         self.writes = arguments.training.should_save
         self.work = (
-            path / STATE / "runs" / hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+            path / STATE / "runs" / hashlib.sha256(json.dumps(self.settings, sort_keys=True).encode()).hexdigest()[:16]
         )
         self.results = self.work / "results"
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self) -> Iterator[Self]:
         """Refuse a folder that is in use or taken. A run that fails before `begin` leaves it as it was."""
         with locked(self.path) if self.writes else nullcontext():
             self._starts_afresh, self._has_begun = self._check(), False
             self._arguments.training.distributed_state.wait_for_everyone()
             try:
-                yield
+                yield self
             except BaseException:
                 if self.writes and self._starts_afresh and not self._has_begun:
                     remove([self.work])
@@ -77,11 +78,11 @@ class RunFolder:
         """Returns whether the checkpoints that are there belong to another run."""
         folder, training = self.path, self._arguments.training
         if training.resume_from_checkpoint and (point := resume_point(folder, training)):
-            check_may_resume(Path(point), self._settings)
+            check_may_resume(Path(point), self.settings)
             if Path(point).resolve().parent == folder.resolve():
                 return False
         is_unfinished = (folder / UNFINISHED).exists()
-        if is_unfinished and not (changed := differences(load_json(folder / UNFINISHED), self._settings)):
+        if is_unfinished and not (changed := differences(load_json(folder / UNFINISHED), self.settings)):
             return False
         if not self._arguments.output.overwrite_output_dir:
             if not is_unfinished:
@@ -121,7 +122,7 @@ class RunFolder:
                 remove(self.work.glob("fold-*"))
             self.results.mkdir(parents=True, exist_ok=True)
             with saving(self.path) as staged:
-                write_json(staged / UNFINISHED, self._settings)
+                write_json(staged / UNFINISHED, self.settings)
         self._has_begun = True
         self._arguments.training.distributed_state.wait_for_everyone()
 

@@ -1,25 +1,28 @@
 """Check a run's inputs, and get its pack."""
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from transformers import PreTrainedConfig
 
-from ..arguments.flags import PackArguments, changed, pick
-from ..arguments.run import RunArguments
-from ..auto import KnowledgeBertConfig
 from ..data.label_entities import LabelEntity, read_label_entities
-from ..data.splits import Splits, load_splits
+from ..data.mentions import with_mentions
+from ..data.splits import Splits
 from ..data.texts import label_name
 from ..files.text import check_exists
-from ..fusion import LayoutOptions, check_choice
-from ..inference.opening import load_config
 from ..knowledge.building import check_pack_inputs, is_pack, make_pack
 from ..knowledge.pack import KnowledgePack
-from ..stored_pack import PACK_FILE, resolve_pack
+from ..loading import load_config
+from ..modeling import KnowledgeBertConfig
+from ..options import PackOptions, changed, flags_that, pick
+from ..runtime.fusion import LayoutOptions
+from ..runtime.storage_pack import PACK_FILE, resolve_pack
 from ..tasks import TASKS, Task
+from .arguments import RunArguments
 from .checks import check_flags
+from .splitting import load_splits
 
 
 class Inputs(NamedTuple):
@@ -34,9 +37,9 @@ class Inputs(NamedTuple):
 def check_inputs(arguments: RunArguments) -> Inputs:
     """Read the data and the model's configuration, so that a mistake shows before anything slow begins."""
     flags, name = arguments.model, arguments.backbone
-    check_choice("task", flags.task, TASKS)
+    _ = arguments.fit_settings
     task, layout = TASKS[str(flags.task)], LayoutOptions(**pick(flags, LayoutOptions))
-    splits = load_splits(arguments, task.read, arguments.teacher.declares_labels or task.names_entities)
+    splits = load_splits(arguments, task.read, arguments.prior.declares_labels or task.names_entities)
     check_pack_inputs(flags.knowledge, arguments.pack)
     for path in arguments.data.mentions_file:
         check_exists(path)
@@ -53,14 +56,14 @@ def check_inputs(arguments: RunArguments) -> Inputs:
             raise ValueError("--restricted marks graph files, and a checkpoint's knowledge stays as it is. Remove it.")
         if task.names_entities and task.model_class.__name__ not in (start.architectures or ()):
             raise ValueError(f"{name} was made for another task. Start {task.name} from a backbone, with --knowledge.")
-    elif task.names_entities and (not flags.knowledge or arguments.teacher.prior == "none"):
+    elif task.names_entities and (not flags.knowledge or arguments.prior.prior == "none"):
         raise ValueError(f"{task.name} cannot do without its graph. Give --knowledge, and no --prior none.")
     elif not flags.knowledge and layout.uses_knowledge:
         raise ValueError("--knowledge is missing. Give a pack or graph files, or train without any: --fusion none.")
     elif is_pack(flags.knowledge):
         resolve_pack(flags.knowledge[0], name, start, {})
-    table = arguments.teacher.label_entities
-    _check_teacher(arguments, goes_on=isinstance(start, KnowledgeBertConfig))
+    table = arguments.prior.label_entities
+    _check_prior(arguments, goes_on=isinstance(start, KnowledgeBertConfig))
     return Inputs(task, splits, start, read_label_entities(table, arguments.pack.encoding) if table else [])
 
 
@@ -78,9 +81,9 @@ def _rename_labels(start: PreTrainedConfig, renamings: Sequence[str], name: str)
         raise ValueError("--head_labels gives two of the head's labels one name. Give each its own.")
 
 
-def _check_teacher(arguments: RunArguments, goes_on: bool) -> None:
-    flags = arguments.teacher
-    if goes_on and (given := changed(flags)):
+def _check_prior(arguments: RunArguments, goes_on: bool) -> None:
+    flags = arguments.prior
+    if goes_on and (given := [name for name in changed(flags) if name != "fit_settings"]):
         raise ValueError(
             f"{arguments.backbone} already has its labels and its prior. Remove --{given[0]}; or, to fit them anew, "
             "start from the plain backbone."
@@ -105,10 +108,26 @@ def shared_pack(arguments: RunArguments, folder: Path | None) -> KnowledgePack |
                 return pack
             pack.save_pretrained(folder)
             return pack
-    return KnowledgePack.from_pretrained(folder)
+    pack = KnowledgePack.from_pretrained(folder)
+    _ = pack.graph  # the folder may be gone by the time that it is asked for
+    return pack
+
+
+def with_task_defaults(arguments: RunArguments, inputs: Inputs) -> RunArguments:
+    """A checkpoint goes on reading its data as it did."""
+    kept = flags_that("is_remembered") if getattr(inputs.start, "task_settings", None) else []
+    defaults = {name: each for name, each in inputs.task.defaults.items() if name not in (*arguments.given, *kept)}
+    return arguments.but(**defaults) if defaults else arguments
+
+
+def with_mention_files(splits: Splits, arguments: RunArguments, task: Task) -> Splits:
+    together, files = [*splits.train, *splits.eval, *splits.test], arguments.data.mentions_file
+    covered = iter(with_mentions(together, files, task.tokenizer.lexicon, arguments.pack.encoding))
+    train, validation, test = (list(islice(covered, len(each))) for each in (splits.train, splits.eval, splits.test))
+    return splits._replace(train=train, eval=validation, test=test)
 
 
 def with_pack(arguments: RunArguments, pack: Path | None, **flags: object) -> RunArguments:
     """The arguments with a finished pack, or with none, in place of all that built it."""
-    building = dict.fromkeys(vars(PackArguments()).keys() - {"encoding"})
+    building = dict.fromkeys(vars(PackOptions()).keys() - {"encoding"})
     return arguments.but(**{**building, "knowledge": pack and str(pack), **flags})

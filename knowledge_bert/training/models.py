@@ -5,24 +5,23 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from ..arguments.flags import pick
-from ..arguments.run import RunArguments
-from ..auto import KnowledgeBertConfig, KnowledgeBertTokenizer
-from ..fusion import LayoutOptions
-from ..inference.opening import load_model, load_tokenizer
 from ..knowledge.extras import require_extra
 from ..knowledge.pack import KnowledgePack
-from ..modeling_base import KnowledgeBertPreTrainedModel
-from ..storage import FORMAT_VERSION
+from ..loading import load_model, load_tokenizer
+from ..modeling import KnowledgeBertConfig, KnowledgeBertTokenizer
+from ..options import pick
+from ..runtime.fusion import LayoutOptions
+from ..runtime.modeling import ModelWithHead
 from ..tasks import Task
 from ..tasks.base import Head
+from .arguments import RunArguments
 
 _CONFIG_FLAGS = ("add_pad_embedding", "knowledge_dropout", "mention_dropout", "freeze_entity_table", "pooling")
 
 
 def make_model(
     arguments: RunArguments, task: type[Task], start: PreTrainedConfig, pack: KnowledgePack | None, head: Head
-) -> tuple[KnowledgeBertTokenizer, KnowledgeBertPreTrainedModel]:
+) -> tuple[ModelWithHead, Task]:
     name, layout = arguments.backbone, pick(arguments.model, LayoutOptions)
     options: dict[str, Any] = {
         key: value for key in _CONFIG_FLAGS if (value := getattr(arguments.model, key)) is not None
@@ -34,7 +33,7 @@ def make_model(
         if head.labels.get("id2label") != start.id2label:
             options["prior"] = None
         if arguments.training.do_train:
-            options |= {"knowledge_in_first_token": True, "format_version": FORMAT_VERSION}
+            options["knowledge_in_first_token"] = True
         tokenizer = load_tokenizer(name, start, **layout)
         if tokenizer.lexicon is not None and not start.num_relations:  # format 1 did not record it
             options["num_relations"] = len(tokenizer.lexicon.description["relations"])
@@ -46,7 +45,7 @@ def make_model(
     if (
         not task.learns_from_vectors
         and model.config.fusion == "residual"
-        and "fusion_learning_rate" not in arguments.given
+        and arguments.model.fusion_learning_rate is None
     ):
         model.base_model.fusion.requires_grad_(False)
         model.base_model.fusion.dropout.p = 0
@@ -56,7 +55,9 @@ def make_model(
         tokenizer.truncation_side = tokenizer.init_kwargs["truncation_side"] = side
     if arguments.model.freeze_layers:
         _freeze_lower_layers(model.base_model.backbone, arguments.model.freeze_layers)
-    return tokenizer, model
+    made = task(tokenizer, model.config)
+    model.config.task_settings = made.settings  # with the defaults, so that the checkpoint holds every number
+    return model, made
 
 
 def _freeze_lower_layers(backbone: PreTrainedModel, count: int) -> None:

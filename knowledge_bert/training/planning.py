@@ -1,33 +1,32 @@
-"""Decide what a run's model predicts, and what teaches it."""
+"""Decide what a run's model predicts, and what its labels stand for."""
 
 import logging
 from typing import NamedTuple
 
 from scipy import sparse
 
-from ..arguments.flags import flags_that
-from ..arguments.run import RunArguments
-from ..configuration import KnowledgeBertConfig
-from ..fusion import FUSIONS, LayoutOptions
 from ..knowledge.finding import Finder
 from ..knowledge.hierarchy import all_below, marking, require_hierarchy
 from ..knowledge.pack import KnowledgePack
+from ..options import flags_that
+from ..priors.grounding import Grounding, as_the_pack_has_it, declared_roots, ground
+from ..runtime.configuration import KnowledgeBertConfig
+from ..runtime.fusion import FUSIONS, LayoutOptions
 from ..tasks.base import Head, Labels
 from ..tasks.labels import codes_among
-from ..teaching.meanings import Meanings, declared_roots, meanings_of
-from ..teaching.teacher import Teacher
+from .arguments import RunArguments
 from .inputs import Inputs
 
 logger = logging.getLogger(__name__)
 
 # These hold only for the labels that a checkpoint was trained with.
-_OF_THE_LABELS = ("threshold", "labels_are_entities", "labels_from_graph", "negative_label", "prior")
+_OF_THE_LABELS = ("threshold", "labels_are_entities", "labels_from_graph", "negative_label")
 
 
 class Plan(NamedTuple):
     head: Head
     pack: KnowledgePack | None
-    teacher: Teacher | None
+    grounding: Grounding | None  # None where no prior is to be fitted
 
 
 def labels_of_head(inputs: Inputs) -> list[str]:
@@ -70,7 +69,7 @@ def _going_on(arguments: RunArguments, inputs: Inputs) -> Plan:
 
 
 def _prior_for(arguments: RunArguments, inputs: Inputs, head: Head) -> str:
-    flags, task = arguments.teacher, inputs.task
+    flags, task = arguments.prior, inputs.task
     is_wanted = flags.declares_labels or flags.unlabelled_file or flags.unlabelled_dataset
     if not head.classes and (is_wanted or flags.prior not in (None, "none")):
         raise ValueError(
@@ -80,35 +79,24 @@ def _prior_for(arguments: RunArguments, inputs: Inputs, head: Head) -> str:
     if flags.prior not in (None, "none", *task.priors):
         raise ValueError(f"{task.name} has no --prior {flags.prior}. Choose from: {', '.join([*task.priors, 'none'])}.")
     keeps_head = list(head.labels.get("id2label", {}).values()) == labels_of_head(inputs)
-    # Adapters are expected to fit the plain backbone, which a prior would undo.
-    suits = is_wanted or (head.suits_prior and arguments.learns and not keeps_head and not arguments.model.lora_rank)
-    prior = flags.prior or (FUSIONS[arguments.model.fusion or LayoutOptions.fusion].default_prior if suits else "none")
-    if prior == "none" and (flags.unlabelled_file or flags.unlabelled_dataset):
-        logger.warning("Only a prior learns from unlabelled texts, and this run has none.")
-    return prior
-
-
-def _teacher(
-    arguments: RunArguments, prior: str, meanings: Meanings, pack: KnowledgePack | None, finder: Finder | None
-) -> Teacher:
-    cache_dir, in_bf16 = arguments.pack.definition_cache, arguments.training.bf16
-    return Teacher(prior, meanings, pack, finder, arguments.teacher.declares_labels, cache_dir, in_bf16)
+    suits = is_wanted or (head.suits_prior and arguments.schedule.do_train and not keeps_head)
+    return flags.prior or (FUSIONS[arguments.model.fusion or LayoutOptions.fusion].default_prior if suits else "none")
 
 
 def _among_entities(arguments: RunArguments, inputs: Inputs, pack: KnowledgePack) -> Plan:
     """The flags that name labels can only narrow the entities that such a task chooses from."""
     finder, task = Finder(pack.graph), inputs.task
-    references = [("--labels_under", name) for name in arguments.teacher.labels_under]
+    references = [("--labels_under", name) for name in arguments.prior.labels_under]
     if references or inputs.label_entities:
         require_hierarchy(pack.graph)
     roots = marking(
         [finder.resolve(references + [(row.place, row.entity) for row in inputs.label_entities])], len(pack)
     )
     members = all_below(finder.parents, roots) if roots.nnz else marking([list(range(len(pack)))], len(pack))
-    meanings = Meanings(["A mention"], roots, members, are_entities=False)
-    pack = task.pack_for(pack, meanings) if roots.nnz else pack
+    grounding = Grounding(["A mention"], roots, members, arguments.prior.prior or "graph", pack, finder)
+    pack = task.pack_for(pack, grounding) if roots.nnz else pack
     head = task.configure(inputs.splits.labelled, _given_settings(arguments), Labels())
-    return Plan(head, pack, _teacher(arguments, arguments.teacher.prior or "graph", meanings, pack, finder))
+    return Plan(head, pack, grounding._replace(pack=pack))
 
 
 def plan_run(arguments: RunArguments, inputs: Inputs, pack: KnowledgePack | None) -> Plan:
@@ -116,7 +104,7 @@ def plan_run(arguments: RunArguments, inputs: Inputs, pack: KnowledgePack | None
         return _going_on(arguments, inputs)
     if inputs.task.names_entities and pack:
         return _among_entities(arguments, inputs, pack)
-    flags, splits = arguments.teacher, inputs.splits
+    flags, splits = arguments.prior, inputs.splits
     finder, given = Finder(pack.graph) if pack else None, _given_settings(arguments)
     declared, codes = {}, []
     if pack and finder and flags.declares_labels:
@@ -128,14 +116,15 @@ def plan_run(arguments: RunArguments, inputs: Inputs, pack: KnowledgePack | None
     prior, labels = _prior_for(arguments, inputs, head), list(head.classes)
     if prior == "none" and not declared:
         return Plan(head, pack, None)
-
-    if pack is None:
-        nothing = sparse.csr_matrix((0, len(labels)), dtype=bool)
-        meanings = Meanings(labels, nothing, nothing, are_entities=False)
-    else:
-        assert finder is not None
-        meanings = meanings_of(labels, declared, finder, pack, prior)
-        pack = inputs.task.pack_for(pack, meanings) if declared and prior == "graph" else pack
-    traits = {"labels_are_entities": meanings.are_entities, "labels_from_graph": from_graph}
+    nothing = sparse.csr_matrix((0, len(labels)), dtype=bool)
+    grounding = (
+        ground(pack, labels, declared, prior, finder)
+        if pack
+        else Grounding(labels, nothing, nothing, prior, is_declared=False)
+    )
+    traits = {"labels_are_entities": grounding.are_entities, "labels_from_graph": from_graph}
     head = head._replace(settings=head.settings | {name: True for name, holds in traits.items() if holds})
-    return Plan(head, pack, None if prior == "none" else _teacher(arguments, prior, meanings, pack, finder))
+    grounding = as_the_pack_has_it(grounding)
+    if pack and declared and prior == "graph":
+        pack = inputs.task.pack_for(pack, grounding)
+    return Plan(head, pack, None if prior == "none" else grounding._replace(pack=pack))

@@ -3,25 +3,21 @@
 import os
 import re
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any
 
-from ..arguments.flags import InferenceArguments, pick
-from ..arguments.keywords import InferenceKeywords
 from ..files.results import RUN_REPORT, write_json, write_text
 from ..hub.cards import Card, derived_card
 from ..hub.publishing import push_folder
-from ..inference.checkpoints import TorchForward
 from ..inference.coverage import describe_coverage
-from ..inference.predicting import Data, inference_arguments, predictions_of, read_data, score
-from ..inference.quiet import without_weight_bars
 from ..knowledge.pack import KnowledgePack
 from ..knowledge.uploading import Destination
-from ..modeling_base import KnowledgeBertPreTrainedModel
-from ..saving import saving
+from ..loading import without_weight_bars
+from ..predictor import Predictor
+from ..runtime.decoding import Forward
+from ..runtime.storage_folders import saving
 from ..tasks import Task
-from ..tokenization import KnowledgeBertTokenizer
 from .card import ONE_CLASS, SPLIT_NAMES
 from .folder import is_of_a_model
 from .scoring import SCORED_SPLITS, write_results
@@ -29,16 +25,8 @@ from .scoring import SCORED_SPLITS, write_results
 _OF_THE_RUN = re.compile(r"adapter/|epochs/|train_results|\w+_predictions")
 
 
-class Trained(NamedTuple):
-    model: KnowledgeBertPreTrainedModel
-    task: Task
-    card: Card
-    fingerprint: str | None  # of the pack that the results were measured with
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class TrainingRun:
-    """A trained model with its results. Printed, it gives a summary.
+class TrainingRun(Predictor):
+    """A `Predictor` with its results. Printed, it gives a summary.
 
     Attributes:
         metrics: Those of the validation data (`eval_…`) and the test data (`test_…`); with folds, their means.
@@ -49,39 +37,42 @@ class TrainingRun:
         samples: The predictions that `show_predictions` asked for, as text.
     """
 
-    _metrics: dict[str, float]
-    report: dict[str, Any]
-    output_dir: Path | None
-    pack: KnowledgePack | None
-    samples: str = ""
-    _trained: Trained | None = None
+    def __init__(
+        self,
+        metrics: dict[str, float],
+        report: dict[str, Any],
+        output_dir: Path | None,
+        pack: KnowledgePack | None,
+        samples: str = "",
+        trained: tuple[Task, Forward, Card] | None = None,
+    ) -> None:
+        self._metrics, self.report, self.output_dir, self.pack, self.samples = (
+            metrics,
+            report,
+            output_dir,
+            pack,
+            samples,
+        )
+        self._has_model = trained is not None
+        if trained:
+            super().__init__(*trained[:2])
+            self._card, self._fingerprint = trained[2], self.tokenizer.fingerprint
 
-    @property
-    def _is_edited(self) -> bool:
-        return self._trained is not None and self._trained.fingerprint != self.tokenizer.fingerprint
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        return {} if self._is_edited else self._metrics
-
-    @property
-    def _whole(self) -> Trained:
-        if self._trained is None:
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_task", "_forward") and not vars(self).get("_has_model", True):
             raise ValueError(
                 "Cross-validation makes a model for each fold. Give output_dir and open its fold-0, or train without "
                 "num_folds."
             )
-        return self._trained
+        raise AttributeError(name)
 
     @property
-    def model(self) -> KnowledgeBertPreTrainedModel:
-        """The trained model, with any LoRA adapters merged in."""
-        return self._whole.model
+    def _is_edited(self) -> bool:
+        return self._has_model and self._fingerprint != self.tokenizer.fingerprint
 
     @property
-    def tokenizer(self) -> KnowledgeBertTokenizer:
-        """The model's tokenizer."""
-        return self._whole.task.tokenizer
+    def metrics(self) -> dict[str, float]:
+        return {} if self._is_edited else self._metrics
 
     def __repr__(self) -> str:
         metric, lines = self.report["main_metric"], []
@@ -99,7 +90,7 @@ class TrainingRun:
         lines += [ONE_CLASS.format(SPLIT_NAMES[split]) for split in self.report.get("one_class", ())]
         if coverage := [each for each in self.report["coverage"].values() if each]:
             lines.append(f"Link coverage: {describe_coverage(coverage[-1])}")
-        if self._trained is None:
+        if not self._has_model:
             kept = f"whose models are in {self.output_dir}" if self.output_dir else "whose models were not kept"
             lines.append(f"The scores are means over the folds, {kept}.")
         else:
@@ -109,35 +100,6 @@ class TrainingRun:
                 else "The model is in memory: save_pretrained(folder) keeps it."
             )
         return "\n".join(lines)
-
-    def predict(self, data: Data, *, explain: bool = False, **flags: Unpack[InferenceKeywords]) -> list[dict[str, Any]]:
-        """As `knowledge_bert.predict`, with this model.
-
-        Args:
-            data: A file, a DataFrame, a Dataset, or a list of texts or of dictionaries.
-            explain: Add how each prediction moves when an entity is withheld.
-            flags: How to read the data, if not as in training.
-        """
-        task, arguments = self._reading(flags)
-        examples = read_data(task, data, arguments, needs_labels=False)
-        return list(predictions_of(task, TorchForward(self.model), examples, arguments.batch_size, explain))
-
-    def evaluate(self, data: Data, **flags: Unpack[InferenceKeywords]) -> dict[str, float]:
-        """As `knowledge_bert.evaluate`, with this model.
-
-        Args:
-            data: Labelled data: a file, a DataFrame, a Dataset or a list of dictionaries.
-            flags: How to read the data, if not as in training.
-        """
-        task, arguments = self._reading(flags)
-        examples = read_data(task, data, arguments, needs_labels=True)
-        return score(task, TorchForward(self.model), examples, arguments.batch_size)
-
-    def _reading(self, flags: InferenceKeywords) -> tuple[Task, InferenceArguments]:
-        arguments = inference_arguments(flags)
-        return type(self._whole.task)(
-            self.tokenizer, self.model.config, **pick(arguments, InferenceArguments)
-        ), arguments
 
     def save_pretrained(self, folder: str | os.PathLike) -> None:
         """Write the checkpoint, with its card and its metrics.
@@ -154,11 +116,11 @@ class TrainingRun:
         with without_weight_bars():
             self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
-        card, report = self._whole.card, self.report
+        card, report = self._card, self.report
         if self._is_edited:
             report = {"change": "its knowledge was edited"}
-            card = derived_card(self._reading({})[0], card.base_model or "a training run", report["change"])
-            card = replace(card, base_model=self._whole.card.base_model)
+            card = derived_card(self.task, card.base_model or "a training run", report["change"])
+            card = replace(card, base_model=self._card.base_model)
         write_results(self.metrics, folder)
         write_json(folder / RUN_REPORT, {**report, "name": name})
         write_text(folder / "README.md", card.render(name))

@@ -87,9 +87,7 @@ def check_may_resume(point: Path, settings: Settings) -> None:
     elif (folder / RUN_REPORT).exists():
         stored = load_json(folder / RUN_REPORT).get("settings")
     fixed = {key: value for key, value in settings.items() if not key.startswith(("num_train_epochs", "max_steps"))}
-    if stored is None:
-        logger.warning("%s does not record its run's settings, so they were not checked against these.", folder)
-    elif changed := differences(stored, fixed):
+    if changed := differences(stored or {}, fixed):
         raise ValueError(
             f"{point} belongs to a run with other settings ({changed}). Repeat that run's flags; or, to start a new "
             "run from its weights, give it as --model_name_or_path."

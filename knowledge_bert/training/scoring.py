@@ -7,11 +7,10 @@ from typing import Any
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from ..data.examples import Example
 from ..data.splits import Splits
 from ..files.results import load_json, load_lines, write_json, write_lines
+from ..runtime.decoding import Example, Prediction
 from ..tasks import Task
-from ..tasks.base import Prediction
 from .task_trainer import TaskTrainer
 
 logger = logging.getLogger(__name__)

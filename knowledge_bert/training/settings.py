@@ -8,13 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..arguments.flags import flags_that
-from ..arguments.run import RunArguments
 from ..knowledge.graph import KnowledgeGraph
 from ..knowledge.indexing import digest
 from ..knowledge.pack import KnowledgePack
-from ..stored_pack import PACK_FILE
-from ..tasks import TASKS
+from ..options import flags_that
+from ..runtime.storage_pack import PACK_FILE
+from .arguments import RunArguments
 
 Settings = dict[str, Any]
 
@@ -60,22 +59,19 @@ def settings_of(arguments: RunArguments) -> Settings:
         **arguments.training.to_dict(),
         **vars(arguments.model),
         **vars(arguments.data),
-        **vars(arguments.teacher),
+        **vars(arguments.prior),
+        **vars(arguments.schedule),
         **vars(arguments.pack),
     }
     settings |= {
         name: _content([_rows_digest(settings[name])]) for name in flags_that("in_python_only") if settings[name]
     }
     settings |= {name: _identify(settings[name]) for name in flags_that("is_path")}
-    # Unless they are given, these are worked out from the model and the data.
-    settings |= {f"{name} given": name in arguments.given for name in ("learning_rate", "num_train_epochs")}
     return json.loads(
         json.dumps({key: value for key, value in settings.items() if not _INCIDENTAL.fullmatch(key)}, default=str)
     )
 
 
 def differences(stored: Settings, current: Settings) -> str:
-    if current["task"] in TASKS and TASKS[current["task"]].priors:
-        stored = {"prior": "none", **stored}  # a run from before there were priors
     changed = [key for key in current if key in stored and stored[key] != current[key]]
     return "; ".join(f"--{key} was {stored[key]} and is now {current[key]}" for key in changed[:5])

@@ -13,16 +13,14 @@ from tqdm.auto import tqdm
 from transformers import PrinterCallback, TrainerControl, TrainingArguments
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 
-from ..arguments.run import RunArguments
-from ..atomic import writing
-from ..data.examples import Example
-from ..inference.checkpoints import TorchForward
+from ..runtime.decoding import Example, Features, Prediction, TorchForward
+from ..runtime.storage_files import writing
 from ..tasks import Task
-from ..tasks.base import Features, Prediction
 from ..tasks.metrics import lower_is_better
+from .arguments import RunArguments
 from .blending import Blender
 from .progress import Progress
-from .trainer import KnowledgeBertTrainer, usual_epochs, usual_learning_rate
+from .trainer import KnowledgeBertTrainer, default_epochs, default_learning_rate
 
 
 def _worked_out(arguments: RunArguments, task: Task, inputs: int, folder: Path) -> TrainingArguments:
@@ -33,10 +31,10 @@ def _worked_out(arguments: RunArguments, task: Task, inputs: int, folder: Path) 
     args.enable_jit_checkpoint = False  # see preemption.py
     args.bf16_full_eval = args.fp16_full_eval = False  # the Trainer would cast the weights that are trained
     args.dataloader_pin_memory &= torch.accelerator.is_available()
-    if not arguments.gives("learning_rate"):
-        args.learning_rate = usual_learning_rate(task.config)
-    if inputs and not arguments.gives("num_train_epochs"):
-        args.num_train_epochs = usual_epochs(args, inputs)
+    if arguments.schedule.learning_rate is None:
+        args.learning_rate = default_learning_rate(task.config)
+    if inputs and arguments.schedule.num_train_epochs is None:
+        args.num_train_epochs = default_epochs(args, inputs)
     if not arguments.gives("save_"):
         args.save_total_limit = 2  # the newest may be cut short
     if args.metric_for_best_model == "loss":  # whole examples have scores, and no loss

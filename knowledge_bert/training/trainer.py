@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import torch
 from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel, Trainer, TrainingArguments
 
-from ..arguments.flags import ModelArguments, ScheduleArguments
+from ..options import ModelOptions, ScheduleOptions
+from ..runtime.storage_hub import check_may_publish
 
 logger = logging.getLogger(__name__)
 
@@ -20,12 +22,12 @@ def global_batch_size(args: TrainingArguments) -> int:
     return args.train_batch_size * args.gradient_accumulation_steps * args.world_size
 
 
-def usual_learning_rate(config: PreTrainedConfig) -> float:
+def default_learning_rate(config: PreTrainedConfig) -> float:
     """Wider models need smaller steps: this is 1.5e-4 for MiniLM, and 3.75e-5 for BERT-base."""
     return 1.5e-4 * min(1, 384 / config.hidden_size) ** 2
 
 
-def usual_epochs(args: TrainingArguments, inputs: int) -> int:
+def default_epochs(args: TrainingArguments, inputs: int) -> int:
     """A new head and projection need some hundreds of steps, however few the rows are."""
     return min(max(round(300 * global_batch_size(args) / inputs), 3), 20)
 
@@ -64,10 +66,11 @@ class KnowledgeBertTrainer(Trainer):
         model: A KnowledgeBert model, with or without PEFT adapters.
         args: As for `Trainer`, which are not changed. Without them, all the defaults of `train` apply.
         head_learning_rate: That of a head that starts untrained.
-        fusion_learning_rate: That of the fusion's projections, and of LoRA adapters.
+        fusion_learning_rate: That of the fusion's projections, and of LoRA adapters; by default 2e-3.
         freeze_word_embeddings: Leave the backbone's word embeddings as they are.
         replace_defaults: Where `args` leave `learning_rate`, `weight_decay`, `warmup_steps` or
             `train_sampling_strategy` at transformers' default, take that of `train`.
+        allow_restricted: Push a licensed graph's content to a public repository.
         others: The other arguments of `Trainer`, in its order or by name.
     """
 
@@ -76,20 +79,21 @@ class KnowledgeBertTrainer(Trainer):
         model: nn.Module | None = None,
         args: TrainingArguments | None = None,
         *others: Any,
-        head_learning_rate: float = ModelArguments.head_learning_rate,
-        fusion_learning_rate: float = ModelArguments.fusion_learning_rate,
-        freeze_word_embeddings: bool = ModelArguments.freeze_word_embeddings,
+        head_learning_rate: float = ModelOptions.head_learning_rate,
+        fusion_learning_rate: float | None = None,
+        freeze_word_embeddings: bool = ModelOptions.freeze_word_embeddings,
         replace_defaults: bool = True,
+        allow_restricted: bool = False,
         **named_others: Any,
     ) -> None:
-        self.head_learning_rate, self.fusion_learning_rate = head_learning_rate, fusion_learning_rate
+        self.head_learning_rate, self._allow_restricted = head_learning_rate, allow_restricted
+        self.fusion_learning_rate = 2e-3 if fusion_learning_rate is None else fusion_learning_rate
         self.freeze_word_embeddings = freeze_word_embeddings
         own_args = copy(args) or TrainingArguments(
             "tmp_trainer",
-            per_device_train_batch_size=ScheduleArguments.per_device_train_batch_size,
-            per_device_eval_batch_size=ScheduleArguments.per_device_eval_batch_size,
+            per_device_train_batch_size=ScheduleOptions.per_device_train_batch_size,
+            per_device_eval_batch_size=ScheduleOptions.per_device_eval_batch_size,
         )
-        own_args.hub_private_repo = own_args.hub_private_repo is not False
         if own_args.deepspeed:
             raise ValueError(
                 "DeepSpeed's optimizer would lose the head's and the fusion's rates. Use the stock Trainer."
@@ -97,16 +101,25 @@ class KnowledgeBertTrainer(Trainer):
         super().__init__(model, own_args, *others, **named_others)
         self._freeze(self.model)
         if args is None and hasattr(self.train_dataset, "__len__"):
-            self.args.num_train_epochs = usual_epochs(self.args, len(self.train_dataset))
+            self.args.num_train_epochs = default_epochs(self.args, len(self.train_dataset))
         if replace_defaults:
             self._replace_defaults()
 
+    def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
+        # Every push of the Trainer's begins here.
+        args = self.args
+        repo_id, private = (
+            args.hub_model_id or Path(args.output_dir).absolute().name,
+            args.hub_private_repo if private is None else private,
+        )
+        check_may_publish(self.model.graph_info(), repo_id, private, token or args.hub_token, self._allow_restricted)
+        super().init_hf_repo(token, private is not False)
+
     def _replace_defaults(self) -> None:
-        usual = {
-            name: getattr(ScheduleArguments, name)
-            for name in ("weight_decay", "warmup_steps", "train_sampling_strategy")
+        defaults = {
+            name: getattr(ScheduleOptions, name) for name in ("weight_decay", "warmup_steps", "train_sampling_strategy")
         }
-        for name, value in {"learning_rate": usual_learning_rate(self.model.config), **usual}.items():
+        for name, value in {"learning_rate": default_learning_rate(self.model.config), **defaults}.items():
             # `is`, so that a learning rate of 5e-5 that the caller wrote is kept.
             if getattr(self.args, name) is getattr(TrainingArguments, name):
                 logger.info("%s is %s, in place of transformers' default.", name, value)

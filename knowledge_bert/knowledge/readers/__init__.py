@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ...files.tables import TABLE_SUFFIXES
 from ...files.text import check_exists, open_file, suffix_of
-from .fragment import Fragment, ReadOptions
+from ...options import GraphOptions
+from .fragment import Fragment
 from .mesh import read_mesh
 from .obo import read_obo
 from .rdf import read_rdf
@@ -16,19 +17,19 @@ from .tabular import read_graph_table
 from .umls import read_umls
 
 
-def _read_xml(path: Path, options: ReadOptions) -> Fragment:
+def _read_xml(path: Path, options: GraphOptions) -> Fragment:
     with open_file(path) as file:
         is_rdf = re.search(rb"<(\w+:)?(RDF|Ontology)\s", file.read(10_000))
     return (read_rdf if is_rdf else read_mesh)(path, options)
 
 
-def _read_json(path: Path, options: ReadOptions) -> Fragment:
+def _read_json(path: Path, options: GraphOptions) -> Fragment:
     with open_file(path) as file:
         is_rdf = re.search(rb'"@(context|graph|id)"', file.read(10_000))
     return (read_rdf if is_rdf else read_graph_table)(path, options)
 
 
-READERS: dict[str, Callable[[Path, ReadOptions], Fragment]] = {
+READERS: dict[str, Callable[[Path, GraphOptions], Fragment]] = {
     **dict.fromkeys(TABLE_SUFFIXES, read_graph_table),
     ".rrf": read_umls,
     ".json": _read_json,
@@ -38,7 +39,7 @@ READERS: dict[str, Callable[[Path, ReadOptions], Fragment]] = {
 }
 
 
-def read_fragment(path: str | os.PathLike, options: ReadOptions) -> Fragment:
+def read_fragment(path: str | os.PathLike, options: GraphOptions) -> Fragment:
     check_exists(path)
     path = Path(path)
     suffix = ".rrf" if path.is_dir() else suffix_of(path)

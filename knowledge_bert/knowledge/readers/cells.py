@@ -7,7 +7,8 @@ from typing import Any
 
 from ...files.literals import written_list
 from ...files.records import Row, Table, column_key
-from .fragment import MAX_ALIAS_LENGTH, Entity, ReadOptions
+from ...options import GraphOptions
+from .fragment import MAX_ALIAS_LENGTH, Entity
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ SUBCATEGORY = re.compile(r"((?:sub_?)+)(category|class|group|topic)")
 _SEMICOLON_OR_BREAK = re.compile(r"\n|;(?![^(\[]*[)\]])")  # not the one of t(9;22)
 
 
-def named_columns(options: ReadOptions) -> dict[str, list[str]]:
+def named_columns(options: GraphOptions) -> dict[str, list[str]]:
     """What --graph_columns says, as the columns of each field. `path=` says that there is none."""
     named = {}
     for each in options.graph_columns:
@@ -69,7 +70,7 @@ def texts_of(value: Any, place: str, what: str, split: Callable[[str], Sequence[
 class Columns:
     """A table, with the column of each field."""
 
-    def __init__(self, table: Table, options: ReadOptions) -> None:
+    def __init__(self, table: Table, options: GraphOptions) -> None:
         self.table, self.options, self.named = table, options, named_columns(options)
         self.preview = table.preview()
 

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...files.text import check_encoding
-
 MAX_ALIAS_LENGTH = 10_000
 MAX_ENTITIES = 5_000_000
 SYNONYM_SCOPES = ("EXACT", "NARROW", "BROAD", "RELATED")
@@ -18,26 +16,6 @@ ENTITY_SCHEMA = pa.schema(
     {"id": TEXT, "name": TEXT, "aliases": pa.large_list(TEXT), "definition": TEXT, "types": pa.large_list(TEXT)}
 )
 TRIPLE_SCHEMA = pa.schema({"head": TEXT, "relation": TEXT, "tail": TEXT})
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    encoding: str = "utf-8"
-    languages: Sequence[str] = ()
-    sources: Sequence[str] = ()
-    semantic_types: Sequence[str] = ()
-    keep_suppressed: bool = False
-    synonym_scopes: Sequence[str] = ("EXACT",)
-    graph_columns: Sequence[str] = ()
-    list_separator: str | None = None
-
-    def __post_init__(self) -> None:
-        check_encoding(self.encoding)
-        for name in "languages", "sources", "semantic_types", "synonym_scopes", "graph_columns":
-            if isinstance(value := getattr(self, name), str):
-                object.__setattr__(self, name, (value,))
-        if unknown := {scope.upper() for scope in self.synonym_scopes} - set(SYNONYM_SCOPES):
-            raise ValueError(f"{min(unknown)} is no synonym scope. Choose from: {', '.join(SYNONYM_SCOPES)}.")
 
 
 class Entity(NamedTuple):

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...files.records import numbered, plain_records, table_of_records
-from .fragment import Fragment, ReadOptions
+from ...options import GraphOptions
+from .fragment import Fragment
 from .tabular import fragment_of_table
 
 
@@ -20,10 +21,10 @@ def fragments_of_records(entities: Any, triples: Any) -> Iterator[Fragment]:
     if hasattr(triples, "iterrows") and list(triples.columns) == [0, 1, 2]:  # a DataFrame made of tuples
         triples = triples.to_numpy()
     if rows := plain_records(entities, "entities"):
-        yield fragment_of_table(table_of_records("entities", numbered("entities", rows)), ReadOptions())
+        yield fragment_of_table(table_of_records("entities", numbered("entities", rows)), GraphOptions())
     if rows := plain_records(triples, "triples"):
         records = ((place, _triple(place, row)) for place, row in numbered("triples", rows))
-        yield fragment_of_table(table_of_records("triples", records), ReadOptions())
+        yield fragment_of_table(table_of_records("triples", records), GraphOptions())
 
 
 def records_of_networkx(graph: Any) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:

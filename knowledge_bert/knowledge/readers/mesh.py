@@ -5,14 +5,15 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from ...files.markup import xml_records
-from .fragment import ENTITY_SCHEMA, TRIPLE_SCHEMA, Entity, Fragment, ReadOptions, to_table
+from ...options import GraphOptions
+from .fragment import ENTITY_SCHEMA, TRIPLE_SCHEMA, Entity, Fragment, to_table
 
 
 def _texts(record: Element, path: str) -> list[str]:
     return [text for element in record.iterfind(path) if (text := (element.text or "").strip())]
 
 
-def read_mesh(path: Path, options: ReadOptions) -> Fragment:
+def read_mesh(path: Path, options: GraphOptions) -> Fragment:
     entities, positions, actions = [], {}, []
     for number, record in enumerate(xml_records(path, "DescriptorRecord"), 1):
         ids, names = _texts(record, "DescriptorUI"), _texts(record, "DescriptorName/String")

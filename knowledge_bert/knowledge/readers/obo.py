@@ -11,7 +11,8 @@ from typing import Any
 import fastobo
 
 from ...files.text import read_lines
-from .fragment import ENTITY_SCHEMA, SYNONYM_SCOPES, TRIPLE_SCHEMA, Entity, Fragment, ReadOptions, to_table
+from ...options import GraphOptions
+from .fragment import ENTITY_SCHEMA, SYNONYM_SCOPES, TRIPLE_SCHEMA, Entity, Fragment, to_table
 
 _QUOTED = r'("(?:[^"\\]|\\.)*")'
 _STANZAS = ("[Term]", "[Typedef]")
@@ -54,7 +55,7 @@ def _by_tag(frame: Any) -> dict[str, list[Any]]:
     return clauses
 
 
-def read_obo(path: Path, options: ReadOptions) -> Fragment:
+def read_obo(path: Path, options: GraphOptions) -> Fragment:
     header: dict[str, str] = {}
     lines = list(_used_lines(path, options.encoding, header))
     text = "".join(f"{line}\n" for _, line in lines)

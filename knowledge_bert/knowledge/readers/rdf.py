@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from .fragment import ENTITY_SCHEMA, SYNONYM_SCOPES, TRIPLE_SCHEMA, Entity, Fragment, ReadOptions, to_table
+from ...options import GraphOptions
+from .fragment import ENTITY_SCHEMA, SYNONYM_SCOPES, TRIPLE_SCHEMA, Entity, Fragment, to_table
 from .rdf_syntax import parse_rdf
 
 logger = logging.getLogger(__name__)
@@ -141,7 +142,7 @@ def _successors(rdf: _Statements, things: list[str], deprecated: set[str]) -> di
     return successors | {old: str(new[0]) for old, new in replacements.items() if len(new) == 1}
 
 
-def read_rdf(path: Path, options: ReadOptions) -> Fragment:
+def read_rdf(path: Path, options: GraphOptions) -> Fragment:
     languages = [language.lower() for language in options.languages or ["en"]] + [""]
     rdf = _Statements(parse_rdf(path, options.encoding), languages)
     scopes = {scope: f"obo:has{scope.title()}Synonym" for scope in SYNONYM_SCOPES}

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from ...files.records import PREVIEW_ROWS, ColumnGuesser, Known, Table, column_key, table_of_records
 from ...files.tables import DELIMITED_SUFFIXES, read_table
 from ...files.text import open_file, read_lines, suffix_of
+from ...options import GraphOptions
 from .cells import COLUMNS, LEVEL, SUBCATEGORY, Columns, is_filled, named_columns, text_of
-from .fragment import ENTITY_SCHEMA, TRIPLE_SCHEMA, Entity, Fragment, ReadOptions, check_entity_count, to_table
+from .fragment import ENTITY_SCHEMA, TRIPLE_SCHEMA, Entity, Fragment, check_entity_count, to_table
 from .taxonomy import ARROW, with_level_columns, with_parent_column, with_paths
 
 logger = logging.getLogger(__name__)
@@ -148,7 +149,7 @@ def _begins_with_a_triple(columns: Columns, is_known: Known) -> bool:
     return recurs or not (columns.find("name") or is_known(names[0]) or is_known(names[2]))
 
 
-def read_graph_table(path: Path, options: ReadOptions) -> Fragment:
+def read_graph_table(path: Path, options: GraphOptions) -> Fragment:
     known = {*" ".join(COLUMNS.values()).split(), *(name for each in named_columns(options).values() for name in each)}
 
     def is_known(name: str) -> bool:
@@ -171,7 +172,7 @@ def read_graph_table(path: Path, options: ReadOptions) -> Fragment:
     return fragment_of_table(table, options)
 
 
-def fragment_of_table(table: Table, options: ReadOptions) -> Fragment:
+def fragment_of_table(table: Table, options: GraphOptions) -> Fragment:
     columns = Columns(table, options)
     if not (fragment := next(filter(None, (layout(columns) for layout in LAYOUTS)), None)):
         raise ValueError(

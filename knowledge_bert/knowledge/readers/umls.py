@@ -15,7 +15,8 @@ from pyarrow import csv
 from tqdm.auto import tqdm
 
 from ...files.text import open_file
-from .fragment import ENTITY_SCHEMA, TEXT, TRIPLE_SCHEMA, Fragment, ReadOptions
+from ...options import GraphOptions
+from .fragment import ENTITY_SCHEMA, TEXT, TRIPLE_SCHEMA, Fragment
 
 _COLUMNS = {
     "MRCONSO": "CUI LAT TS LUI STT SUI ISPREF AUI SAUI SCUI SDUI SAB TTY CODE STR SRL SUPPRESS CVF",
@@ -53,7 +54,7 @@ class _Joined(io.RawIOBase):
 
 
 class _Release:
-    def __init__(self, folder: Path, options: ReadOptions) -> None:
+    def __init__(self, folder: Path, options: GraphOptions) -> None:
         self.folder, self.options = folder, options
         self.languages = [each.upper() for each in options.languages or ["ENG"]]
         self.skipped: Counter[str] = Counter()
@@ -199,7 +200,7 @@ def _triples(release: _Release, ids: pa.Array) -> pa.Table:
     return release.keep(triples, pairs(triples) >= 0, "MRREL rows of concepts that were left out")
 
 
-def read_umls(path: Path, options: ReadOptions) -> Fragment:
+def read_umls(path: Path, options: GraphOptions) -> Fragment:
     folder = path.parent if path.is_file() else path / "META" if (path / "META").is_dir() else path
     release = _Release(folder, options)
     if not release.files("MRCONSO"):

@@ -1,0 +1,116 @@
+"""The defaults of a fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..checking import checked
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    """How a prior is fitted. Give one to `train` as `fit_settings`, or a dictionary of some fields.
+
+    `python benchmarks/fit_settings.py` shows how a classifier's defaults compare with their neighbours.
+
+    Attributes:
+        descriptions_weight: Before any label is seen, the weight of a text's cosine with a label's descriptions.
+        words_weight: The same for the rare tokens that it shares with them.
+        links_weight: The same for its linked entities.
+        unlabelled_weight: The same for the regression on the graph's guesses for unlabelled texts.
+        examples_weight: Where stacking starts for the regression on labelled rows.
+        frequency_weight: Where stacking starts for each label's log count.
+        stiffness: The loss, in nats over all rows, of moving a weight by 1 from where it starts.
+        temperature: Of the soft maximum over a label's descriptions.
+        guess_sharpness: What the graph's logits are multiplied by, to make its guesses.
+        self_training_scale: Scales all weights of a model that learned from its own guesses, which make it too sure.
+        entity_share: What a text's entities count for in the regressions, beside its vector's 1.
+        word_share: The same for its tokens.
+        guess_penalty: The ridge penalty of the regression on guesses.
+        example_penalty: The ridge penalty of the regression on labelled rows.
+        partial_weight: The weight of labelled rows that leave many labels out, which cannot be fitted on them.
+        partial_threshold: Such rows speak for their label only above this share of their own left-out score.
+        below_weight: Of the description of an entity below a label, beside that of the label's own entity.
+        size_power: A label's descriptions are divided by their total weight to this power.
+        min_texts: A token counts as learned from texts only if this many distinct ones have it.
+        rows_to_fine_tune: With fewer labelled rows a label, fine-tuning does not improve on a graph that knows them.
+        blend_with_graph: Where the graph does all of the work: the share of fine-tuning's change to the encoder that is
+            kept, the weight of the head's logits, and that of the prior's.
+        blend_without_graph: The same where it does none.
+        blend_going_on: The same where a checkpoint that has only a prior is fine-tuned.
+        trust_inside: Tagger: the chance that the dictionary's tag for a mention is right, before any label is seen.
+        trust_outside: Tagger: the same for a word outside any mention.
+        words_of_trust: Tagger: that trust counts as this many labelled words.
+        member_odds: Tagger: in logits, how much it says of an entity's type that a label stands for it.
+        repeat_power: Tagger: each mention of an entity counts as their number to the power of minus this.
+        part_weight: Tagger: of a link that is only a part of a labelled span.
+        tagger_weight: Tagger: scales the weight of the fine-tuned head beside the dictionary.
+        synonym_shrinkage: Linker: the share of the encoder's own metric in the one that draws synonyms together.
+        own_name_bonus: Linker: what an entity's own name gains in the ranking.
+        generality_bonus: Linker: the same for the log of the triples that point to its entity.
+        many_names_bonus: Linker: the same for the log of its entity's names.
+        labelled_name_bonus: Linker: the same for the log of the texts in which it was labelled.
+        labelled_entity_bonus: Linker: the same for those in which its entity was.
+        mentions_to_fine_tune: Linker: from this many labelled mentions, a tagger learns where mentions are.
+    """
+
+    descriptions_weight: float = 16.0
+    words_weight: float = 6.5
+    links_weight: float = 2.0
+    unlabelled_weight: float = 10.0
+    examples_weight: float = 5.0
+    frequency_weight: float = 0.5
+    stiffness: float = 0.05
+    temperature: float = 0.06
+    guess_sharpness: float = 2.5
+    self_training_scale: float = 0.7
+    entity_share: float = 1.0
+    word_share: float = 0.7
+    guess_penalty: float = 1.0
+    example_penalty: float = 0.7
+    partial_weight: float = 8.0
+    partial_threshold: float = 0.6
+    below_weight: float = 0.4
+    size_power: float = 0.4
+    min_texts: int = 3
+    rows_to_fine_tune: int = 10
+    blend_with_graph: tuple[float, float, float] = (0.5, 0.22, 0.78)
+    blend_without_graph: tuple[float, float, float] = (0.85, 0.67, 0.33)
+    blend_going_on: tuple[float, float, float] = (0.4, 0.2, 1.0)
+    trust_inside: float = 0.9
+    trust_outside: float = 0.97
+    words_of_trust: float = 20
+    member_odds: float = 2.0
+    repeat_power: float = 0.25
+    part_weight: float = 0.3
+    tagger_weight: float = 1.5
+    synonym_shrinkage: float = 0.4
+    own_name_bonus: float = 0.02
+    generality_bonus: float = 0.015
+    many_names_bonus: float = 0.01
+    labelled_name_bonus: float = 0.04
+    labelled_entity_bonus: float = 0.02
+    mentions_to_fine_tune: int = 100
+
+    def __post_init__(self) -> None:
+        positive = "temperature", "guess_penalty", "example_penalty", "tagger_weight", "words_of_trust", "min_texts"
+        for name in (name for name in positive if getattr(self, name) <= 0):
+            raise ValueError(f"The fit setting {name} is {getattr(self, name)}. Give more than 0.")
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any] | Sequence[str]) -> "FitSettings":
+        """From a dictionary, or from texts such as "temperature=0.1" and "blend_with_graph=0.5,0.2,0.8"."""
+        if not isinstance(given, Mapping):
+            parts = [each.partition("=") for each in given]
+            given = {name: value.split(",") if "," in value else value for name, _, value in parts}
+        if unknown := sorted(given.keys() - asdict(DEFAULTS).keys()):
+            raise ValueError(f"{unknown[0]} is no fit setting. Choose from: {', '.join(asdict(DEFAULTS))}.")
+        return checked(cls, given)
+
+    @property
+    def graph_weights(self) -> dict[str, float]:
+        """Those of the scorers that need no labelled row."""
+        return {name: getattr(self, f"{name}_weight") for name in ("descriptions", "words", "links", "unlabelled")}
+
+
+DEFAULTS = FitSettings()

@@ -1,0 +1,90 @@
+"""The model that classifies a text or a pair."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import (
+    AutoModelForSequenceClassification,
+)
+from transformers.modeling_outputs import SequenceClassifierOutput
+from transformers.utils import can_return_tuple
+
+from .configuration import KnowledgeBertConfig
+from .modeling import ModelWithHead
+from .modeling_families import mean_of_tokens
+from .modeling_prior import ClassPrior
+from .pipeline_classification import ClassificationPipeline
+
+
+@dataclass
+class ClassifierOutputWithEvidence(SequenceClassifierOutput):
+    """`evidence` is that of `ClassPrior.evidence`, and is there only if `output_evidence=True` asked for it."""
+
+    evidence: Tensor | None = None
+
+
+class KnowledgeBertForSequenceClassification(ModelWithHead):
+    """One label, several labels or a number for each input, as `problem_type` or else the labels' type says."""
+
+    _auto_class = "AutoModelForSequenceClassification"
+    _stock_class = AutoModelForSequenceClassification
+    _prior_class = ClassPrior
+    _pipeline_class = ClassificationPipeline
+    _pools = True
+
+    def _own_head(self, config: KnowledgeBertConfig) -> dict[str, nn.Module] | None:
+        if config.pooling != "mean":
+            return None
+        return {
+            "dropout": nn.Dropout(config.backbone_dropout),
+            "classifier": nn.Linear(config.hidden_size, config.num_labels),
+        }
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        knowledge_ids: Tensor | None = None,
+        knowledge_embeds: Tensor | None = None,
+        knowledge_signature: Tensor | None = None,
+        labels: Tensor | None = None,
+        output_evidence: bool = False,
+        **kwargs: Any,
+    ) -> SequenceClassifierOutput:
+        text = input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds
+        knowledge = knowledge_ids, knowledge_embeds, knowledge_signature
+        output = self.model(*text, *knowledge, output_backbone_state=True, return_dict=True, **kwargs)
+        states = output.last_hidden_state
+        mask = states.new_ones(states.shape[:2]) if attention_mask is None else attention_mask
+        if self.config.pooling == "mean":
+            logits = self._apply_head(("dropout", "classifier"), mean_of_tokens(states, mask))
+        else:
+            logits = self.model.family.sequence_head(self.head, output, mask)
+        evidence = None
+        if self.prior is not None:
+            pooled, table = mean_of_tokens(output.backbone_state, mask), self.model.entity_table
+            vectors = None if table is None or knowledge_ids is None else table(knowledge_ids)
+            logits = logits.float() + self.prior(pooled, mask.bool(), input_ids, knowledge_ids, vectors).to(
+                logits.device
+            )
+            evidence = self.prior.evidence(pooled, logits) if output_evidence else None
+        loss = None if labels is None else self._loss(logits, labels)
+        return ClassifierOutputWithEvidence(loss, logits, output.hidden_states, output.attentions, evidence)
+
+    def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        if self.config.problem_type is None:
+            kind = "multi_label" if labels.is_floating_point() else "single_label"
+            self.config.problem_type = "regression" if self.config.num_labels == 1 else f"{kind}_classification"
+        if self.config.problem_type == "single_label_classification":
+            return functional.cross_entropy(logits, labels.view(-1).to(logits.device))
+        logits = logits.float()  # half precision ends at 65,504, and the loss is a square
+        targets = labels.to(logits).view_as(logits)
+        if self.config.problem_type == "regression":
+            return functional.mse_loss(logits, targets)
+        return functional.binary_cross_entropy_with_logits(logits, targets)
