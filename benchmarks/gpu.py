@@ -13,7 +13,7 @@ from common import race, report
 from transformers import BertConfig, BertForSequenceClassification
 
 from knowledge_bert import KnowledgeBertConfig, KnowledgeBertForSequenceClassification
-from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.fusions import FUSIONS
 
 ENTITIES = 30_000
 

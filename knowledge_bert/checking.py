@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import Field, fields
 from enum import Enum
+from numbers import Real
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -34,17 +35,22 @@ def choices_of(hint: Any) -> list[str]:
     ]
 
 
+def _plain(value: Any, kind: Any) -> Any:
+    """A path or a number may stand for its text, and true for no number."""
+    if isinstance(value, bool) and kind in (int, float):
+        raise ValueError
+    return str(value) if kind is str and isinstance(value, os.PathLike | Real) else value
+
+
 def _coerced(value: Any, kind: Any) -> Any:
-    """One value stands for a list of one, and a path for its text."""
+    """One value stands for a list of one."""
     from pydantic import ConfigDict, TypeAdapter  # `--help` does not wait for it
 
     if is_list(kind) and not isinstance(value, Mapping):
         values = value if isinstance(value, list | tuple | range) or hasattr(value, "tolist") else [value]
-        value = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in values]
-    lenient = ConfigDict(coerce_numbers_to_str=True, arbitrary_types_allowed=True)
-    return TypeAdapter(list[kind], config=lenient).validate_python(
-        [os.fspath(value) if isinstance(value, os.PathLike) else value]
-    )[0]
+        value = [_plain(each, str if isinstance(each, os.PathLike) else get_args(kind)[0]) for each in values]
+    adapter = TypeAdapter(list[kind], config=ConfigDict(arbitrary_types_allowed=True))
+    return adapter.validate_python([_plain(value, kind)])[0]
 
 
 def _checked(value: Any, field: Field, hint: Any) -> Any:
@@ -82,6 +88,8 @@ def refuse_unknown(names: Iterable[str], *groups: type) -> None:
     known = [field.name for group in groups for field in fields(group) if field.init]
     for name in names:
         if name not in known:
+            if (opposite := name.removeprefix("no_")) in known:
+                raise ValueError(f"--{name} is not a flag. Write --{opposite} false.")
             similar = difflib.get_close_matches(name, known, n=1)
             raise ValueError(
                 f"--{name} is not a flag. " + (f"Did you mean --{similar[0]}?" if similar else "See --help.")

@@ -84,7 +84,7 @@ class ModelOptions:
         "From 0 to 1: how far rare classes are weighed up in the loss (0.5 for relations). At 1, all count alike.",
         minimum=0,
     )
-    lora_rank: int = flag(0, "Train LoRA adapters of this rank in place of the backbone.")
+    lora_rank: int = flag(0, "Train LoRA adapters of this rank in place of the backbone.", minimum=0)
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,8 @@ class Predictor:
         self, data: Data, given: Mapping[str, Any], needs_labels: bool
     ) -> tuple[Task, InferenceOptions, Iterator[Example]]:
         """A file is read as its examples are asked for."""
+        if misplaced := sorted(given.keys() & {"device", "dtype"}):
+            raise ValueError(f"{misplaced[0]} is an argument of `load`. Give it there, and call the result's method.")
         refuse_unknown(given, InferenceOptions)
         options = checked(InferenceOptions, given)
         named = pick(options, InferenceOptions)
@@ -122,7 +124,7 @@ class Predictor:
             source = Source(os.fspath(data), task.settings, needs_labels=needs_labels)
         else:
             raise FileNotFoundError(
-                f"{data} does not exist in {os.getcwd()}. Check the path; in Python, give texts in a list."
+                f"{data!s:.200} does not exist in {os.getcwd()}. Check the path; in Python, give texts in a list."
             )
         examples = read_with_usual_columns(task.read, source, named)
         if needs_labels:

@@ -19,6 +19,7 @@ from tiny import ENTITIES, PAIR, TEXT, TRIPLES, write_rows
 import knowledge_bert as kb
 from knowledge_bert.files.results import load_json, load_lines
 from knowledge_bert.tasks import TASKS
+from knowledge_bert.training.arguments import RunArguments
 
 CLASSES, ENTITY_TASK = "text-classification", "token-classification"
 CONTAINERS = {"list": list, "frame": pd.DataFrame, "dataset": datasets.Dataset.from_list}
@@ -272,3 +273,24 @@ def test_a_pack_or_an_unknown_backbone_in_place_of_a_model_is_named(cli, drugs, 
     cli("link", trained(), file, encoding="utf9", fails="no text encoding")
     (tmp_path / "config.json").write_text(json.dumps({**config, "text_config": {"model_type": "newt"}}))
     cli(command, tmp_path, file, fails="A backbone of type 'newt' is not supported")
+
+
+def test_values_are_taken_as_people_write_them(drugs):
+    flags = drugs["text-classification"]
+    taken = RunArguments.of(
+        flags | {"resume_from_checkpoint": True, "negative_label": np.int64(0), "labels_under": np.array([1, 2])}
+    )
+    assert (taken.training.resume_from_checkpoint, taken.data.negative_label) == ("True", "0")
+    assert taken.prior.labels_under == ("1", "2")
+    for name in "learning_rate", "seed":
+        with pytest.raises(ValueError, match=f"--{name} takes a"):
+            RunArguments.of(flags | {name: True})
+
+
+def test_a_flag_overrides_a_recipes_lists(drugs, tmp_path):
+    (tmp_path / "recipe.yaml").write_text("seeds: [3, 4]\nfusions: [dekcor]\nmax_steps: 1\n")
+    kb.ablate(
+        tmp_path / "recipe.yaml", **drugs["text-classification"], seed=7, fusion="residual", output_dir=tmp_path / "out"
+    )
+    runs = [path.name for path in (tmp_path / "out/runs").iterdir()]
+    assert runs and all("seed7" in name and "dekcor" not in name for name in runs)

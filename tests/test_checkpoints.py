@@ -14,7 +14,7 @@ from tiny import PAIR, TEXT, wake
 
 from knowledge_bert import KnowledgeBertTokenizer
 from knowledge_bert.files.results import load_json
-from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.fusions import FUSIONS
 from knowledge_bert.runtime.modeling_families import FAMILIES
 from knowledge_bert.tasks import TASKS
 

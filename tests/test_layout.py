@@ -12,7 +12,7 @@ from conftest import ROOT
 
 import knowledge_bert
 from knowledge_bert.knowledge.vectors import CONTROLS, VECTORS
-from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.fusions import FUSIONS
 from knowledge_bert.tasks import TASKS
 
 # Below them all is the runtime.

@@ -15,7 +15,7 @@ from knowledge_bert import (
     KnowledgeBertTokenizer,
     KnowledgePack,
 )
-from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.fusions import FUSIONS
 from knowledge_bert.runtime.modeling_families import FAMILIES, mean_of_tokens
 
 HEADS = ["Model", "ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering"]

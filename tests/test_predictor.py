@@ -4,9 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 import transformers
+from datasets import Dataset
 from huggingface_hub import ModelCard
 
 import knowledge_bert as kb
@@ -81,6 +83,29 @@ def test_a_pipeline_takes_the_arguments_of_transformers_own(trained):
     assert (entity["word"], entity["entity_group"]) == (text[8:14], "calming")
     with pytest.raises(ValueError, match="does not take function_to_apply"):
         classify(text, function_to_apply="none")
+
+
+def test_frames_and_columns_are_read_as_their_rows(trained):
+    pipe = transformers.pipeline("sentiment-analysis", str(trained()), trust_remote_code=True)
+    texts, model = ["We gave it.", "We gave it today. " * 200], kb.load(trained())
+    assert pipe(pd.DataFrame({"text": texts})) == pipe(texts) and pipe(texts)[1]["truncated"]
+    assert model.predict(Dataset.from_dict({"text": texts})["text"]) == model.predict(texts)
+
+
+@pytest.mark.parametrize(
+    "task, inputs, arguments, message",
+    [
+        (CLASSES, ["a", {"text": "a", "text_pair": "b"}], {}, "Input 2: the model was trained on single texts"),
+        (CLASSES, ["a", None], {}, "Input 2 has no text"),
+        (CLASSES, "a", {"text_pair": ["b"]}, "no text_pair as a string"),
+        (CLASSES, "a", {"top_k": -1}, "top_k is -1"),
+        (CLASSES, "a", {"max_length": "8"}, "max_seq_length is '8'"),
+        (TAGS, "a", {"stride": -5}, "doc_stride is -5"),
+    ],
+)
+def test_a_pipeline_names_a_wrong_input(trained, task, inputs, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        transformers.pipeline(task, str(trained(task)), trust_remote_code=True)(inputs, **arguments)
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -80,6 +80,11 @@ def test_fine_tune_says_whether_the_encoder_is_trained(train, backbone, flags, f
     assert same != fine_tunes and model.prior is not None
 
 
+def test_a_run_that_learns_nothing_says_so(train, caplog):
+    train(fine_tune=False, prior="none")
+    assert "learns nothing" in caplog.text
+
+
 def test_fit_settings_are_given_in_three_ways_and_stored(train):
     spellings = kb.FitSettings(temperature=0.5), {"temperature": 0.5}, "temperature=0.5", None
     runs = [train(fit_settings=each) for each in spellings]
@@ -90,8 +95,29 @@ def test_fit_settings_are_given_in_three_ways_and_stored(train):
 
 @pytest.mark.parametrize(
     "given, message",
-    [("heat=1", "no fit setting"), ("temperature=warm", "takes a number"), ("temperature=0", "more than 0")],
+    [
+        ("heat=1", "no fit setting"),
+        *((f"temperature={each}", "a number above 0") for each in ("warm", "0", "nan", "inf", "1,2")),
+        ("trust_inside=2", "a number from 0 to 1"),
+        *((f"blend_with_graph={each}", "three numbers from 0 to 1") for each in ("0.5", "5,-2,1")),
+    ],
 )
 def test_a_wrong_fit_setting_is_named(train, given, message):
     with pytest.raises(ValueError, match=message):
         train(fit_settings=given)
+
+
+@pytest.mark.parametrize("prior", ["names", "graph"])
+def test_an_edit_tells_a_prior_of_names_that_does_not_say_so(train, prior):
+    run, texts = train(prior=prior), ["We gave it.", "calming"]
+    expected = [each["score"] for each in run.predict(texts)]
+    run.model.prior.record["settings"] = {"temperature": 0.06}  # as format 2 has it
+    kb.edit_knowledge(run.model, run.tokenizer, add=kb.KnowledgeGraph.from_records([{"id": "new", "name": "qqq"}]))
+    assert [each["score"] for each in run.predict(texts)] == pytest.approx(expected, abs=5e-3)
+
+
+def test_an_entity_that_weighs_as_much_as_a_root_still_moves(train, parts):
+    run, drug = train(fit_settings={"below_weight": 1}), of_kind(parts[0], "calming")[-1]
+    moved = kb.KnowledgeGraph.from_records(triples=[(drug, "is_a", "rousing")])
+    kb.edit_knowledge(run.model, run.tokenizer, add=moved, remove=[(drug, "is_a", "calming")])
+    assert run.predict([f"We gave {drug} today."])[0]["label"] == "rousing"

@@ -11,7 +11,7 @@ from tiny import VOCABULARIES, write_rows
 import knowledge_bert as kb
 from knowledge_bert.files.results import load_json, write_json
 from knowledge_bert.runtime.decoding import Example
-from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.fusions import FUSIONS
 from knowledge_bert.runtime.modeling_families import FAMILIES
 from knowledge_bert.runtime.reading_pairs import PairReader, in_words, span_in, statements_between
 
@@ -208,3 +208,14 @@ def test_going_on_keeps_the_negative_label_only_with_its_labels_and_counts_relat
     head, tail = rows[1]["text"].split(" and ")
     kb.edit_knowledge(other.model, other.tokenizer, kb.KnowledgeGraph.from_records(triples=[(head, "cures", tail)]))
     assert other.predict(rows[1:2], explain=True)[0]["graph_states"] == []  # the model has learned nothing of "cures"
+
+
+@pytest.mark.parametrize(
+    "labels, negative", [("cause other unrelated", "unrelated"), ("cause other none", "none"), ("cause other", "")]
+)
+def test_going_on_keeps_the_negative_label(drugs, tmp_path, labels, negative):
+    flags = {**drugs["relation-classification"], "train_file": None, "validation_file": None, "max_steps": 1}
+    rows = [{"text": "aspirin and fever", "head": "aspirin", "tail": "fever", "label": each} for each in labels.split()]
+    kb.train(**flags, train_dataset=rows, negative_label=negative, output_dir=tmp_path)
+    again = kb.train(**flags | {"model_name_or_path": tmp_path, "knowledge": None}, train_dataset=rows)
+    assert again.model.config.task_settings["negative_label"] == negative

@@ -106,3 +106,29 @@ def test_format_1_opens_with_the_same_outputs():
         and (model.model.entity_table.weight.numpy() == pack.vectors).all()
     )
     torch.testing.assert_close(model(**inputs).logits.tolist(), expected["logits"], atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["classifier-no-rows", "tagger"])
+def test_what_was_opened_with_its_own_code_is_edited_and_saved(released, python, name):
+    code = """
+import transformers
+def opened(folder):
+    return transformers.pipeline(sys.argv[2], model=folder, trust_remote_code=True)
+first = opened(sys.argv[1])
+import knowledge_bert as kb
+kb.KnowledgeBertModel
+second = opened(sys.argv[1])  # the installed model, with the checkpoint's tokenizer
+for each in second.tokenizer, second.model, second.tokenizer, second.model:
+    each.save_pretrained("mixed")
+same = kb.predict("mixed", ["aspirin"]) == kb.predict(sys.argv[1], ["aspirin"]) and bool(opened("mixed")("aspirin"))
+found = []
+for number, pipe in enumerate([first, second]):
+    kb.edit_knowledge(pipe.model, pipe.tokenizer, add=kb.KnowledgeGraph.from_records([{"id": "D1", "name": "qqq"}]))
+    for each in pipe.model, pipe.tokenizer:
+        each.save_pretrained(f"edited{number}")
+    found += [each.entity_id for each in opened(f"edited{number}").tokenizer.link("qqq")]
+print(json.dumps([same, found]))
+"""
+    task = "token-classification" if name == "tagger" else "text-classification"
+    assert python(code, released[2] / "checkpoints" / name, task) == [True, ["D1", "D1"]]

@@ -11,7 +11,7 @@ from tiny import PAIR, TEXT, VOCABULARIES
 from transformers import AutoTokenizer, DataCollatorForTokenClassification, DataCollatorWithPadding
 
 from knowledge_bert import KnowledgeBertTokenizer, KnowledgeGraph, KnowledgePack
-from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.fusions import FUSIONS
 
 every_fusion = pytest.mark.parametrize("fusion", FUSIONS)
 every_vocabulary = pytest.mark.parametrize("family", VOCABULARIES)

@@ -18,7 +18,7 @@ from knowledge_bert.files.results import load_json, load_lines
 from knowledge_bert.inference.checkpoints import open_checkpoint
 from knowledge_bert.recipes import read_recipe, recipe_names
 from knowledge_bert.runtime.decoding import Example
-from knowledge_bert.runtime.fusion import FUSIONS
+from knowledge_bert.runtime.fusions import FUSIONS
 from knowledge_bert.runtime.reading_articles import Candidate, best_answer, best_span
 from knowledge_bert.runtime.reading_windows import WindowRanker
 from knowledge_bert.runtime.reading_words import LabelledSpan

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..checking import checked
 from ..knowledge.vectors import CONTROLS
 from ..options import GridOptions, PackOptions
-from ..runtime.fusion import FUSIONS, LayoutOptions, check_choice
+from ..runtime.fusions import FUSIONS, LayoutOptions, check_choice
 
 Options = dict[str, str]  # the flags that set a condition apart
 

@@ -16,7 +16,7 @@ from ..knowledge.pack import KnowledgePack
 from ..loading import without_weight_bars
 from ..options import TRAINING_GROUPS, GridOptions
 from ..recipes import with_recipe
-from ..runtime.fusion import FUSIONS, LayoutOptions
+from ..runtime.fusions import FUSIONS, LayoutOptions
 from ..runtime.storage_folders import saving
 from ..runtime.storage_ownership import refuse_to_replace
 from ..runtime.storage_pack import PACK_FILE
@@ -155,6 +155,9 @@ def ablate(recipe: str | os.PathLike | None = None, **flags: Any) -> Ablation:
         recipe: As for `train`, whose other arguments apply too.
     """
     given, own = with_recipe(recipe, with_graph(flags)), [field.name for field in fields(GridOptions)]
+    for one in "fusion", "seed":  # a flag overrides the recipe's list too
+        if flags.get(one) is not None and flags.get(f"{one}s") is None:
+            given.pop(f"{one}s", None)
     grid = grid_arguments(
         {
             "fusions": given.pop("fusion", None) or LayoutOptions.fusion,

@@ -94,7 +94,7 @@ def plain_records(data: Any, name: str) -> tuple[Any, ...]:
             raise ValueError(f"{name} has two columns named {repeated[0]!r}. Rename or remove one.")
         has_named_index = all(name and name not in data.columns for name in data.index.names)
         data = (data.reset_index() if has_named_index else data).to_dict("records")
-    elif getattr(data, "features", None):
+    elif isinstance(getattr(data, "features", None), Mapping):  # one column of a Dataset has a single feature
         data = _with_class_names(data)
     elif isinstance(data, Mapping):
         raise ValueError(

@@ -12,7 +12,7 @@ import torch
 from sklearn.preprocessing import normalize
 
 from ..options import VectorOptions
-from ..runtime.fusion import check_choice
+from ..runtime.fusions import check_choice
 from . import alignment
 from .backbone import Backbone
 from .embeddings import TRAINABLE, GraphEmbeddings, read_embeddings, train_embeddings

@@ -75,6 +75,7 @@ def pairs_of(grounding: Grounding, settings: FitSettings) -> Pairs:
     above = np.repeat(np.arange(len(sizes)), np.minimum(sizes, cap))
     labels = np.concatenate([roots.col, above, bare])
     below_weights = settings.below_weight * np.maximum(sizes[above] / max(cap, 1), 1)
+    below_weights[np.isclose(below_weights, 1)] = 0.999  # in a stored prior, only their weight marks the roots
     weights = np.concatenate([np.ones(roots.nnz), below_weights, np.ones(len(bare))])
     return Pairs(
         labels,

@@ -68,6 +68,12 @@ def _stored_pairs(buffers: Mapping[str, Tensor]) -> Pairs:
     return Pairs(labels, entities, weights, (weights == weights[firsts[labels]]) & (entities > 0))
 
 
+def knows_only_names(buffers: Mapping[str, Tensor]) -> bool:
+    """Format 2 does not record it. Such a prior has no entity below a label, and no link counts."""
+    pairs = _stored_pairs(buffers)
+    return bool((pairs.is_root | (pairs.entities == 0)).all() and not buffers["entity_weights"].any())
+
+
 def _stored_vectors(buffers: Mapping[str, Tensor]) -> np.ndarray:
     """A key is the direction from the centre to a unit vector."""
     keys, centre = buffers["keys"].float().numpy(), buffers["centre"].numpy()

@@ -1,10 +1,14 @@
 """The defaults of a fit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields
+from math import inf
+from numbers import Real
 from typing import Any
 
-from ..checking import checked
+_POSITIVE = "temperature", "guess_penalty", "example_penalty", "tagger_weight", "words_of_trust", "min_texts"
+_SHARES = "trust_inside", "trust_outside", "synonym_shrinkage", "partial_threshold"
 
 
 @dataclass(frozen=True)
@@ -93,24 +97,39 @@ class FitSettings:
     mentions_to_fine_tune: int = 100
 
     def __post_init__(self) -> None:
-        positive = "temperature", "guess_penalty", "example_penalty", "tagger_weight", "words_of_trust", "min_texts"
-        for name in (name for name in positive if getattr(self, name) <= 0):
-            raise ValueError(f"The fit setting {name} is {getattr(self, name)}. Give more than 0.")
+        for field in fields(self):
+            name, value, is_blend = field.name, getattr(self, field.name), isinstance(field.default, tuple)
+            numbers, highest = (
+                value if isinstance(value, tuple) else (value,),
+                1 if name in _SHARES or is_blend else inf,
+            )
+            are_within = all(isinstance(each, Real) and 0 <= float(each) <= highest and each != inf for each in numbers)
+            if not are_within or len(numbers) != (3 if is_blend else 1) or (name in _POSITIVE and value == 0):
+                bounds = "from 0 to 1" if highest == 1 else "above 0" if name in _POSITIVE else "of 0 or more"
+                raise ValueError(
+                    f"The fit setting {name} is {value!r}. Give {'three numbers' if is_blend else 'a number'} {bounds}."
+                )
 
     @classmethod
     def of(cls, given: Mapping[str, Any] | Sequence[str]) -> "FitSettings":
         """From a dictionary, or from texts such as "temperature=0.1" and "blend_with_graph=0.5,0.2,0.8"."""
         if not isinstance(given, Mapping):
-            parts = [each.partition("=") for each in given]
-            given = {name: value.split(",") if "," in value else value for name, _, value in parts}
+            given = dict(each.partition("=")[::2] for each in given)
         if unknown := sorted(given.keys() - asdict(DEFAULTS).keys()):
             raise ValueError(f"{unknown[0]} is no fit setting. Choose from: {', '.join(asdict(DEFAULTS))}.")
-        return checked(cls, given)
+        return cls(**{name: _as_numbers(value) for name, value in given.items()})
 
     @property
     def graph_weights(self) -> dict[str, float]:
         """Those of the scorers that need no labelled row."""
         return {name: getattr(self, f"{name}_weight") for name in ("descriptions", "words", "links", "unlabelled")}
+
+
+def _as_numbers(value: Any) -> Any:
+    if isinstance(value, str):
+        with suppress(ValueError):  # `FitSettings` says what is wanted
+            value = [float(each) for each in value.split(",")] if "," in value else float(value)
+    return tuple(value) if isinstance(value, list) else value
 
 
 DEFAULTS = FitSettings()

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 from transformers import CONFIG_MAPPING, AutoConfig, PreTrainedConfig
 
-from .fusion import FUSIONS, check_choice, knowledge_signature
+from .fusions import FUSIONS, check_choice, knowledge_signature
 from .modeling_families import embedding_size, family_named, family_of
 from .storage_arrays import FORMAT_VERSION, check_format_version
 from .version import __version__

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -15,6 +16,8 @@ from .dictionary_lexicon import Link
 
 Features = dict[str, Any]
 Prediction = dict[str, Any]
+
+_LEAST = {"max_seq_length": 1, "doc_stride": 0, "max_windows": 0, "max_answer_length": 1, "top_k": 0}
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,11 @@ class Decoder(ABC):
     def __init__(self, tokenizer: Any, config: Any, **overrides: Any) -> None:
         self.tokenizer, self.config = tokenizer, config
         self.settings = {**self.default_settings, **(config.task_settings or {}), **overrides}
+        for name, least in _LEAST.items():
+            if (value := self.settings.get(name)) is not None and (
+                not isinstance(value, Integral) or int(value) < least
+            ):
+                raise ValueError(f"{name} is {value!r}. Give a whole number, {least} or more.")
         self.max_length = min(self.settings["max_seq_length"], tokenizer.model_max_length)
         self._links: dict[str, list[Link]] = {}
 

@@ -10,7 +10,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.utils import can_return_tuple
 
 from .configuration import KnowledgeBertConfig
-from .fusion import FUSIONS
+from .fusions import FUSIONS
 from .modeling_base import EntityTable, KnowledgeBertPreTrainedModel, require
 from .modeling_families import family_of, mean_of_tokens
 from .modeling_prior import PriorModule

@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModel, PreTrainedModel
 from transformers import initialization as init
 
 from .configuration import KnowledgeBertConfig
-from .fusion import FUSIONS, SilentProjection, check_choice
+from .fusions import FUSIONS, SilentProjection, check_choice
 from .modeling_families import family_of
 from .modeling_loading import refuse_random_weights, unloaded_keys, without_load_report
 from .modeling_prior import PriorModule

@@ -27,8 +27,6 @@ class AnswerDecoder(Decoder):
 
     def __init__(self, tokenizer: Any, config: Any, **overrides: Any) -> None:
         super().__init__(tokenizer, config, **overrides)
-        if self.settings["max_answer_length"] < 1 or min(self.settings["max_windows"], self.settings["doc_stride"]) < 0:
-            raise ValueError("max_answer_length must be 1 or more, and max_windows and doc_stride 0 or more.")
         self._layout = Layout(tokenizer)
         self._last: tuple[Any, Segment, WindowRanker] | None = None
 

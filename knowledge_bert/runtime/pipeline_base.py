@@ -1,6 +1,7 @@
 """A checkpoint's pipeline is its decoder, behind transformers' way to call one."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ _ROWS_AT_ONCE = 1024
 
 
 class DecodingPipeline(GuardedPush, Pipeline):
-    """It takes a text or a dictionary, or a list of such. For any other iterable, it gives an iterator."""
+    """It takes a text or a dictionary, a list of such or a DataFrame. Any other iterable gives an iterator."""
 
     decoder_class: ClassVar[type[Decoder]]
     task_names: ClassVar[tuple[str, ...]]  # its own, and the one that the Hub files the model under
@@ -44,25 +45,25 @@ class DecodingPipeline(GuardedPush, Pipeline):
         of_row, settings, of_output = self._sanitize_parameters(**kwargs)
         is_one = inputs is None or isinstance(inputs, str | Mapping)
         of_row, of_output = self._preprocess_params | of_row, self._postprocess_params | of_output
-        examples = (
-            self.preprocess(row, **of_row) for row in ([{} if inputs is None else inputs] if is_one else inputs)
-        )
+        if hasattr(inputs, "iterrows"):  # a DataFrame would yield its column names
+            inputs = inputs.to_dict("records")
+        rows = [{} if inputs is None else inputs] if is_one else inputs
+        examples = (self.preprocess(row, f"Input {number}", **of_row) for number, row in enumerate(rows, 1))
         predictions = self._forward(examples, batch_size or self._batch_size or 32, **self._forward_params | settings)
         outputs = (self.postprocess(each, **of_output) for each in predictions)
         return next(outputs) if is_one else list(outputs) if isinstance(inputs, list | tuple) else outputs
 
-    def preprocess(self, row: Any, **given: Any) -> Example:
+    def preprocess(self, row: Any, place: str = "The input", **given: Any) -> Example:
         row = {**given, **(row if isinstance(row, Mapping) else {self.text_keys[0]: row})}
-        if not all(isinstance(row.get(key), str) for key in self.text_keys):
-            raise ValueError(
-                f"Give {' and '.join(f'a {key}' for key in self.text_keys)} as text, by name or in a dictionary."
-            )
-        # NaN is an empty cell.
-        return self.example_of({key: value for key, value in row.items() if not isinstance(value, float | None)})
+        row = {key: value for key, value in row.items() if not isinstance(value, float | None)}  # NaN is an empty cell
+        for key in (*self.text_keys, *row.keys() & {"text_pair"}):
+            if not isinstance(row.get(key), str):
+                raise ValueError(f"{place} has no {key} as a string. Give one, by name or in a dictionary.")
+        return replace(self.example_of(row), place=place)
 
     def example_of(self, row: dict[str, Any]) -> Example:
         texts = tuple(row[key] for key in self.text_keys)
-        return Example("", "The input", texts, mentions=(row.get("mentions"), row.get("pair_mentions")))
+        return Example("", "", texts, mentions=(row.get("mentions"), row.get("pair_mentions")))
 
     def _forward(self, examples: Iterable[Example], batch_size: int = 32, **settings: Any) -> Iterator[Prediction]:
         if self._decoder is None or self._decoder[0] != (settings, self.tokenizer.fingerprint):

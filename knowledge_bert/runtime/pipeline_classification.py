@@ -63,11 +63,11 @@ class ClassDecoder(Decoder):
 
     def _laid_out(self, examples: Sequence[Example]) -> list[tuple[Features, bool]]:
         """Each example's input, and whether it had to be cut."""
-        has_pairs = len(examples[0].texts) > 1
-        if self.settings.get("has_pairs", has_pairs) != has_pairs:
+        has_pairs = self.settings.get("has_pairs", len(examples[0].texts) > 1)
+        if odd := next((each for each in examples if (len(each.texts) > 1) != has_pairs), None):
             raise ValueError(
-                f"The model was trained on {'single texts' if has_pairs else 'pairs'}, and {examples[0].place} is not "
-                "one. Give the same columns as in training (--text_column, --text_pair_column)."
+                f"{odd.place}: the model was trained on {'pairs' if has_pairs else 'single texts'}, and this is not "
+                "one. Give each row the texts that training had: text, and for a pair text_pair."
             )
         examples = list(map(self.shortened, examples))
         if has_pairs or any(each.mentions_in(0) is not None for each in examples):
@@ -125,7 +125,7 @@ class ClassDecoder(Decoder):
 class ClassificationPipeline(DecodingPipeline):
     """`pipe(text)` gives `[prediction]`. With `top_k`, it gives that many labels, as transformers' does."""
 
-    decoder_class, task_names = ClassDecoder, ("text-classification",)
+    decoder_class, task_names = ClassDecoder, ("text-classification", "sentiment-analysis")
     row_keys = "text_pair", "mentions", "pair_mentions"
     setting_keys = "max_seq_length", "top_k"
     stock_keys = {"max_length": "max_seq_length", "truncation": None, "padding": None}
@@ -142,7 +142,9 @@ class ClassificationPipeline(DecodingPipeline):
         return replace(example, texts=(example.text, row["text_pair"])) if "text_pair" in row else example
 
     def postprocess(self, prediction: Prediction, **options: Any) -> Any:
-        if "top_k" not in options or "scores" not in prediction:
+        if "top_k" not in options:
             return prediction
+        if "scores" not in prediction:  # regression
+            return [prediction]
         ranked = sorted(prediction["scores"].items(), key=lambda each: -each[1])
         return [{"label": label, "score": score} for label, score in ranked]

@@ -13,7 +13,7 @@ from transformers.tokenization_utils_base import PaddingStrategy, TruncationStra
 from .dictionary import find_links
 from .dictionary_lexicon import LEXICON_FILE, Lexicon, Link
 from .dictionary_mentions import Mention, describe_links, resolve_mentions
-from .fusion import FUSIONS, LayoutOptions, knowledge_signature
+from .fusions import FUSIONS, LayoutOptions, knowledge_signature
 from .modeling_families import max_positions
 from .storage_hub import GuardedPush
 from .storage_pack import HUB_OPTIONS, resolve_pack

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from .dictionary_lexicon import Link
-from .fusion import FUSIONS, LayoutOptions, Materials, Rewrite
+from .fusions import FUSIONS, LayoutOptions, Materials, Rewrite
 from .tokenization_encoding import KnowledgeEncoding, Token
 
 Span = tuple[int, int]

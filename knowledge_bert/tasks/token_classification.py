@@ -11,7 +11,7 @@ from ..data.sources import Source
 from ..data.spans import read_entities
 from ..runtime.configuration import KnowledgeBertConfig
 from ..runtime.decoding import Example, Features, Prediction
-from ..runtime.fusion import FUSIONS
+from ..runtime.fusions import FUSIONS
 from ..runtime.modeling_tagging import KnowledgeBertForTokenClassification
 from ..runtime.pipeline_tagging import TagDecoder
 from ..runtime.reading_words import LabelledSpan, as_whole_words

@@ -22,7 +22,7 @@ from ..options import (
 )
 from ..priors.settings import FitSettings
 from ..recipes import IN_MEMORY
-from ..runtime.fusion import check_choice
+from ..runtime.fusions import check_choice
 from ..tasks import TASKS
 from .stock_flags import refuse_unsupported
 

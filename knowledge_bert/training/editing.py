@@ -1,8 +1,10 @@
 """Change what a trained model knows, without training it again."""
 
 import logging
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +17,8 @@ from ..knowledge.editing import GraphEdit
 from ..knowledge.encoder import Encoder
 from ..knowledge.graph import KnowledgeGraph
 from ..loading import load_model, without_weight_bars
-from ..priors.refitting import Refitted, refit_classifier, refit_tagger
+from ..modeling import MODELS
+from ..priors.refitting import Refitted, knows_only_names, refit_classifier, refit_tagger
 from ..priors.settings import FitSettings
 from ..runtime.linker_index import NameIndex
 from ..runtime.modeling_base import KnowledgeBertPreTrainedModel
@@ -50,6 +53,8 @@ def edit_knowledge(
         remove_entities: Entities to remove with their facts, by id or by name.
         remove_aliases: Aliases to take from the entities that they link to.
     """
+    for each in model, tokenizer:
+        _take_installed_code(each)
     pack = model.config.pack or {}
     if tokenizer.lexicon is None or tokenizer.lexicon.fingerprint != pack.get("fingerprint"):
         raise ValueError("The tokenizer and the model do not share a pack. Load both from the same checkpoint.")
@@ -80,6 +85,17 @@ def edit_knowledge(
     logger.info("The graph now has %s entities; the facts of %s changed.", f"{len(lexicon):,}", len(edit.changed))
 
 
+def _take_installed_code(loaded: Any) -> None:
+    """With `trust_remote_code=True`, an object may have its checkpoint's own class, which is of any release."""
+    installed = {each.__name__: each for each in (*MODELS, KnowledgeBertTokenizer)}.get(type(loaded).__name__)
+    if installed is None or isinstance(loaded, installed):
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, without_weight_bars():
+        loaded.save_pretrained(folder)
+        again = installed.from_pretrained(folder)
+    loaded.__class__, loaded.__dict__ = installed, vars(again.to(loaded.device) if hasattr(again, "to") else again)
+
+
 def _refitted(
     model: KnowledgeBertPreTrainedModel, tokenizer: KnowledgeBertTokenizer, edit: GraphEdit
 ) -> Refitted | None:
@@ -101,7 +117,7 @@ def _refitted(
         labels,
         Encoder(model.base_model, tokenizer),
         labels_from_graph=from_graph,
-        names_only=stored_settings.pop("names_only", config.fusion == "none"),
+        names_only=stored_settings.pop("names_only", knows_only_names(buffers)),
         settings=FitSettings.of(stored_settings),
     )
 

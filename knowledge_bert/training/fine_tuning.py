@@ -26,8 +26,8 @@ def should_fine_tune(arguments: RunArguments, splits: Splits, prior: Prior | Non
     if not splits.train or not arguments.training.do_train:
         if options.fine_tune is True:
             raise ValueError("--fine_tune true needs training data and at least one step. Give both, or remove it.")
-        if arguments.training.do_train and not prior:
-            logger.warning("There are no training examples and no prior, so the model learns nothing.")
+        if schedule.do_train and not prior:
+            logger.warning("There is no prior and no fine-tuning, so the model learns nothing.")
         return False
     has_length = schedule.num_train_epochs or schedule.max_steps > 0 or arguments.data.select_epoch
     has_method = options.lora_rank or options.freeze_layers or options.class_balance

@@ -17,7 +17,7 @@ from ..knowledge.pack import KnowledgePack
 from ..loading import load_config
 from ..modeling import KnowledgeBertConfig
 from ..options import PackOptions, changed, flags_that, pick
-from ..runtime.fusion import LayoutOptions
+from ..runtime.fusions import LayoutOptions
 from ..runtime.storage_pack import PACK_FILE, resolve_pack
 from ..tasks import TASKS, Task
 from .arguments import RunArguments
@@ -115,7 +115,8 @@ def shared_pack(arguments: RunArguments, folder: Path | None) -> KnowledgePack |
 
 def with_task_defaults(arguments: RunArguments, inputs: Inputs) -> RunArguments:
     """A checkpoint goes on reading its data as it did."""
-    kept = flags_that("is_remembered") if getattr(inputs.start, "task_settings", None) else []
+    goes_on = (getattr(inputs.start, "task_settings", None) or {}).get("task") == inputs.task.name
+    kept = flags_that("is_remembered") if goes_on else []
     defaults = {name: each for name, each in inputs.task.defaults.items() if name not in (*arguments.given, *kept)}
     return arguments.but(**defaults) if defaults else arguments
 

@@ -10,7 +10,7 @@ from ..knowledge.pack import KnowledgePack
 from ..loading import load_model, load_tokenizer
 from ..modeling import KnowledgeBertConfig, KnowledgeBertTokenizer
 from ..options import pick
-from ..runtime.fusion import LayoutOptions
+from ..runtime.fusions import LayoutOptions
 from ..runtime.modeling import ModelWithHead
 from ..tasks import Task
 from ..tasks.base import Head

@@ -11,7 +11,7 @@ from ..knowledge.pack import KnowledgePack
 from ..options import flags_that
 from ..priors.grounding import Grounding, as_the_pack_has_it, declared_roots, ground
 from ..runtime.configuration import KnowledgeBertConfig
-from ..runtime.fusion import FUSIONS, LayoutOptions
+from ..runtime.fusions import FUSIONS, LayoutOptions
 from ..tasks.base import Head, Labels
 from ..tasks.labels import codes_among
 from .arguments import RunArguments
@@ -59,6 +59,10 @@ def _going_on(arguments: RunArguments, inputs: Inputs) -> Plan:
     }
     known = Labels(of_head, task.classes_of(of_head) if _keeps_to_labels(inputs, of_head) else ())
     of_labels = {key: earlier.pop(key) for key in _OF_THE_LABELS if key in earlier}
+    used = {label for example in inputs.splits.labelled for label in task.labels_in(example)}
+    negative = of_labels.get("negative_label")
+    if negative is not None and not arguments.model.head_labels and (negative in used or used <= set(of_head)):
+        earlier["negative_label"] = negative  # or else one would be guessed
     head = task.configure(inputs.splits.labelled, {**earlier, **_given_settings(arguments)}, known)
     if list(head.labels.get("id2label", {}).values()) == of_head:
         renamed = ("negative_label", "labels_are_entities") if arguments.model.head_labels else ()
