@@ -52,7 +52,7 @@ class Handler(BaseHTTPRequestHandler):
             request = json.loads(body)
             name = f"{request['organization']}/{request['name']}"
             private = request.get("private") or request.get("visibility") == "private"
-            if request["organization"] != "me":
+            if request["organization"] not in ("me", "your-name"):
                 return self.reply({"error": "You don't have the rights to create a model under this namespace"}, 403)
             self.server.repos.setdefault(name, {"private": private, "files": {}})
             self.reply({"url": f"{self.server.url}/{'spaces/' * (request.get('type') == 'space')}{name}"})

@@ -79,7 +79,7 @@ def test_a_licensed_graph_is_not_trained_for_a_hub_that_cannot_be_asked(hub, pyt
 
 
 def test_everything_pushes_and_a_licensed_graph_only_in_private_or_on_request(hub, python, backbone):
-    hub.repos["me/public"] = {"private": False, "files": {}, "sha": "0" * 40}
+    hub.repos["me/public"] = {"private": False, "files": {}}
     code = """
 from knowledge_bert import *
 from knowledge_bert.cli import main
@@ -89,7 +89,7 @@ tokenizer, model = (each.from_backbone(sys.argv[1], "me/pack") for each in (Know
 pushes = [lambda each=each, name=name, private=private: each.push_to_hub(name, private=private)
           for each in (pack, tokenizer, model) for name, private in (("me/new", False), ("me/public", None), ("me/public", True))]
 pushes += [lambda each=each: each.save_pretrained("x", push_to_hub=True, repo_id="me/new", private=False) for each in (tokenizer, model)]
-from knowledge_bert.pipeline import KnowledgeBertQuestionAnsweringPipeline as Pipeline
+from knowledge_bert.runtime.pipeline_answering import AnsweringPipeline as Pipeline
 reader = KnowledgeBertForQuestionAnswering.from_backbone(sys.argv[1], pack)
 pushes.append(lambda: Pipeline(reader, tokenizer).push_to_hub("me/public"))
 for each in tokenizer, KnowledgeBertModel.from_backbone(sys.argv[1], knowledge_dim=8):
@@ -117,7 +117,7 @@ def test_a_push_replaces_an_earlier_model_goes_to_its_branch_and_stays_private(
     old = dict.fromkeys(
         ["model.onnx", "pytorch_model.bin", "adapter_config.json", "test_results.json", "LICENSE"], b"old"
     )
-    hub.repos["me/public"] = {"private": False, "files": dict(old), "sha": "0" * 40}
+    hub.repos["me/public"] = {"private": False, "files": dict(old)}
     cli("export", trained(), output_dir=tmp_path / "exported")
     flags = {**drugs["text-classification"], "max_steps": 1, "push_to_hub": True, "hub_model_id": "me/public"}
     commands = [
@@ -201,7 +201,7 @@ def test_a_push_costs_no_model_and_no_file_of_the_users(hub, python, cli, drugs,
         "files": {"config.json": b"{}", "model.safetensors": b"x"},
         "sha": "0" * 40,
     }
-    hub.repos["me/notes"] = {"private": False, "files": {"README.md": b"My notes"}, "sha": "0" * 40}
+    hub.repos["me/notes"] = {"private": False, "files": {"README.md": b"My notes"}}
     (tmp_path / "new.spo").write_text("newdrug\tis_a\tcalming\n")
     train = [
         "train",

@@ -16,6 +16,7 @@ from safetensors.torch import load_file
 from tiny import as_flags
 
 from knowledge_bert.files.results import load_json
+from knowledge_bert.runtime.storage_folders import saving
 from knowledge_bert.training.resuming import resume_point
 from knowledge_bert.training.task_trainer import TaskTrainer
 
@@ -124,7 +125,8 @@ def test_a_cut_file_sends_the_run_back_to_the_checkpoint_before(cli, drugs, tmp_
 def test_a_run_that_cannot_resume_says_so(cli, drugs, tmp_path):
     flags = {**drugs["text-classification"], "max_steps": 2, "save_only_model": True, "output_dir": tmp_path}
     assert "cannot be resumed" in cli("train", **flags).err
-    (tmp_path / "unfinished_run.json").write_text(json.dumps(load_json(tmp_path / "run_report.json")["settings"]))
+    with saving(tmp_path) as staged:
+        (staged / "unfinished_run.json").write_text(json.dumps(load_json(tmp_path / "run_report.json")["settings"]))
     assert "optimizer.pt is missing" in (said := cli("train", **flags).err) and "starts again" in said
 
 

@@ -62,7 +62,7 @@ def fine_tune(
     # Ranks would not agree on the moment, and the choice of the best checkpoint must not depend on it.
     if not arguments.gives("save_") and training.world_size == 1 and not training.load_best_model_at_end:
         trainer.add_callback(SaveByTheClock())
-    if resumed := resume_point(folder.path, training, warns=True):
+    if resumed := resume_point(folder.path, training, begins=True):
         logger.info("Resuming from %s.", resumed)
     with stopping_at_sigterm(trainer) if training.enable_jit_checkpoint else nullcontext():
         results = trainer.train(resumed).metrics if features else {}

@@ -39,8 +39,11 @@ def checkpoints(folder: Path) -> list[Path]:
     return [path for _, path in sorted(found, reverse=True)]
 
 
-def resume_point(folder: Path, training: TrainingArguments, warns: bool = False) -> str | None:
-    """The named checkpoint, or else the newest that is whole for every rank: each machine may have its own folder."""
+def resume_point(folder: Path, training: TrainingArguments, begins: bool = False) -> str | None:
+    """The named checkpoint, or else the newest that is whole for every rank: each machine may have its own folder.
+
+    If training `begins` now, it says why it passes over newer ones.
+    """
     named = training.resume_from_checkpoint
     if named and named.lower() not in ("true", "last"):
         check_exists(Path(named, "trainer_state.json"))
@@ -52,9 +55,12 @@ def resume_point(folder: Path, training: TrainingArguments, warns: bool = False)
     for name, flaw in flaws.items():
         if all(name in each for each in whole):
             return str(folder / name)
-        if warns:
+        if begins:
             logger.warning("%s, so the run does not resume from %s.", flaw or "Another process lacks a file", name)
-    if flaws and warns:
+            for path in (folder / name).iterdir() if training.should_save else ():
+                if not _is_whole(path):  # the run will write it again, and replaces no file that has changed
+                    path.unlink()
+    if flaws and begins:
         logger.warning("No checkpoint is whole, so training starts again from the first step.")
     return None
 
