@@ -294,3 +294,12 @@ def test_a_flag_overrides_a_recipes_lists(drugs, tmp_path):
     )
     runs = [path.name for path in (tmp_path / "out/runs").iterdir()]
     assert runs and all("seed7" in name and "dekcor" not in name for name in runs)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_task_that_a_graph_can_teach_has_a_default_backbone(task):
+    if task in ("question-answering", "relation-classification"):
+        with pytest.raises(ValueError, match="--model_name_or_path is missing"):
+            RunArguments.of({"task": task})
+    else:
+        assert RunArguments.of({"task": task}).backbone == "sentence-transformers/all-MiniLM-L6-v2"
