@@ -23,15 +23,16 @@ from knowledge_bert.training.task_trainer import TaskTrainer
 pytestmark = pytest.mark.slow
 
 KILLED_RUN = """
-import os, sys
+import fnmatch, os, sys
 from knowledge_bert.cli import main
-sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(sys.argv[1]) and "w" in str(args[1]) and os._exit(9))
+sys.addaudithook(lambda event, args: event == "open" and fnmatch.fnmatch(str(args[0]), "*/" + sys.argv[1]) and "w" in str(args[1]) and os._exit(9))
 main(sys.argv[2:])
 """
 
 
 @pytest.mark.parametrize(
-    "moment", ["checkpoint-3/config.json", "checkpoint-9/trainer_state.json", "out/tokenizer_config.json"]
+    "moment",
+    ["checkpoint-3/*/config.json", "checkpoint-9/trainer_state.json", "out/.knowledge_bert/*/tokenizer_config.json"],
 )
 def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(cli, drugs, tmp_path, moment):
     flags = {**drugs["text-classification"], "num_train_epochs": 3, "save_steps": 3, "save_total_limit": 1}
