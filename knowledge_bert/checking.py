@@ -30,9 +30,9 @@ def is_list(kind: Any) -> bool:
 def choices_of(hint: Any) -> list[str]:
     kinds = kinds_of(hint)
     literals = [each for kind in kinds if get_origin(kind) is Literal for each in get_args(kind) if type(each) is str]
-    return literals + [
-        each.value for kind in kinds if isinstance(kind, type) and issubclass(kind, Enum) for each in kind
-    ]
+    members = [each.value for kind in kinds if isinstance(kind, type) and issubclass(kind, Enum) for each in kind]
+    choices = literals + members
+    return [*choices, "true", "false"] if choices and bool in kinds else choices
 
 
 def _plain(value: Any, kind: Any) -> Any:
@@ -64,8 +64,7 @@ def _checked(value: Any, field: Field, hint: Any) -> Any:
             break
     else:
         if choices:
-            listed = ", ".join(choices + ["true", "false"] * (bool in kinds))
-            raise ValueError(f"--{field.name} {value} is an invalid choice. Choose from: {listed}.")
+            raise ValueError(f"--{field.name} {value} is an invalid choice. Choose from: {', '.join(choices)}.")
         wanted = get_args(kinds[0])[0] if is_list(kinds[0]) else kinds[0]
         raise ValueError(f"--{field.name} takes {_DESCRIPTIONS.get(wanted, wanted)}, not {value!r:.80}.")
     if minimum is not None and any(each < minimum for each in (value if isinstance(value, tuple) else [value])):

@@ -39,7 +39,7 @@ def _add_flags(parser: argparse.ArgumentParser, group: type) -> None:
         elif any(map(is_list, kinds)):
             options |= {"nargs": "+", "action": "extend" if dict in kinds else "store"}
         if choices := choices_of(hints[field.name]):
-            options["metavar"] = "|".join(choices + ["true", "false"] * (bool in kinds))
+            options["metavar"] = "|".join(choices)
         if field.default and isinstance(field.default, str | float | int) and field.default != -1:
             help += f" (default: {field.default})"
         section.add_argument(f"--{field.name}", help=help, **options)

@@ -12,10 +12,7 @@ from ..runtime.decoding import Example, Features, Prediction
 from ..runtime.dictionary_lexicon import Link
 from ..runtime.modeling_answering import KnowledgeBertForQuestionAnswering
 from ..runtime.pipeline_answering import AnswerDecoder
-from ..runtime.reading_articles import (
-    Window,
-    context_offsets,
-)
+from ..runtime.reading_articles import Window, context_offsets
 from .base import Head, Labels, Notes, Task
 
 _EXPLAINED_CHARACTERS = 200
