@@ -1,4 +1,4 @@
-"""What the graph teaches, on eight data sets, beside the controls. Prints the table of docs/results.md.
+"""What the graph teaches, on ten data sets, beside the controls. Prints the tables of docs/results.md.
 
 Each finished run is kept, so the same command resumes, and several processes with it share the runs out.
 """
@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from common import MINILM, bc5cdr, data
 from filelock import FileLock, Timeout
+from logistic_baseline import logistic_accuracy
 
 import knowledge_bert as kb
 from knowledge_bert.ablation.curve import draw_curve
@@ -24,8 +25,15 @@ from knowledge_bert.files.results import load_json, load_lines, write_json, writ
 from knowledge_bert.knowledge.cards import markdown_table
 
 CLASSES, TAGS = "text-classification", "token-classification"
-ARMS = {"graph": {}, "names": {"fusion": "none", "prior": "names"}, "none": {"fusion": "none"}, "setfit": {}}
+ARMS = {
+    "graph": {},
+    "names": {"fusion": "none", "prior": "names"},
+    "none": {"fusion": "none"},
+    "logistic": {},
+    "setfit": {},
+}
 ALL = 10**9
+NO_INTENT = "no intent"
 
 
 class Row(NamedTuple):
@@ -46,13 +54,18 @@ class Setup(NamedTuple):
 
 
 UNLABELLED = "graph", "names"  # with no labels, `none` is chance
+DECIDING = "graph", "logistic"
 ROWS = [
+    *(Row("naics", labels, DECIDING, 3 if labels == 100 else 1) for labels in (0, 100, ALL)),
+    *(Row("clinc", labels, DECIDING, 3 if labels else 1) for labels in (0, 100, 750)),
     Row("ohsumed", 0, UNLABELLED),
     Row("ohsumed", 115, tuple(ARMS), seeds=3),
-    Row("ohsumed", 1000),
+    Row("ohsumed", 1000, (*DECIDING, "names", "none"), seeds=3),
     Row("ohsumed, no table", 1000, ("graph",)),
     Row("attack_tram", 0, UNLABELLED),
+    Row("attack_tram", 100, DECIDING, seeds=3),
     Row("attack_tram", 250, tuple(ARMS), seeds=3),
+    Row("attack_tram", 700, DECIDING, seeds=3),
     Row("attack_tram", ALL, ("graph", "none")),
     Row("esco_jobtitles", 0, UNLABELLED),
     Row("esco_jobtitles", 250, seeds=3),
@@ -86,6 +99,10 @@ def setup_of(task: str) -> Setup:
     )
     from_graph = {"labels_from_graph": True}
     graph, metric, flags = {
+        **{
+            name: (name, "accuracy", {"label_entities": data(f"{name}/label_entities.tsv")})
+            for name in ("naics", "clinc")
+        },
         "ohsumed": ("mesh", "accuracy", {"label_entities": data("ohsumed/label_entities.tsv")}),
         "ohsumed, no table": ("mesh", "accuracy", {}),
         "attack_tram": (folder, "accuracy", {"label_entities": {row.get("label"): row.get("label") for row in train}}),
@@ -94,7 +111,7 @@ def setup_of(task: str) -> Setup:
         "esco_skills": (folder, "rp_at_5", from_graph),
         "foodbase": ("wordnet", "f1", {"task": TAGS, "label_entities": {"FOOD": ["n00021265", "n07555863"]}}),
         "trec": ("wordnet", "accuracy", {}),
-        "hoc": ("mesh", "f1", {"max_seq_length": 128}),  # whole abstracts take half an hour an arm
+        "hoc": ("mesh", "f1", {"max_seq_length": 128, "max_windows": 1}),  # whole abstracts take half an hour an arm
     }[task]
     return Setup(graph, metric, train, dev, {"task": CLASSES, **flags})
 
@@ -112,7 +129,22 @@ def pack_of(graph: str, options: argparse.Namespace) -> Path:
     return folder / graph
 
 
-def score(row: Row, arm: str, seed: int, options: argparse.Namespace) -> float:
+def decisions_of(run: kb.TrainingRun, dev: list[dict[str, Any]]) -> dict[str, float | None]:
+    results = run.report([each for each in dev if each["label"]]).results
+    (accepted, _, none), outside = results["decisions"], [each["text"] for each in dev if not each["label"]]
+    return {
+        "score": results["accuracy"],
+        "accepted": accepted["share"],
+        "estimated": run.report["decisions"]["accepted_share"],
+        "accepted_right": accepted["accuracy"],
+        "calibration_error": results["calibration_error"],
+        "none": none["share"],
+        "none_outside": fmean(each["decision"] == "none" for each in run.predict(outside)) if outside else None,
+        "labels_without_rows": results["training"][1]["accuracy"] if results["training"] else None,
+    }
+
+
+def score(row: Row, arm: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     setup = setup_of(row.task)
     start = seed * row.labels  # each seed labels other rows
     train = setup.train[start:] + setup.train[:start]
@@ -126,7 +158,11 @@ def score(row: Row, arm: str, seed: int, options: argparse.Namespace) -> float:
         done = subprocess.run(
             [options.setfit_python, script], input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True
         )
-        return json.loads(done.stdout.splitlines()[-1])["eval_accuracy"]
+        return {"score": json.loads(done.stdout.splitlines()[-1])["eval_accuracy"]}
+    pack = pack_of(setup.graph, options)
+    if arm == "logistic":
+        dev, table = [each for each in setup.dev if each["label"]], setup.flags["label_entities"]
+        return {"score": logistic_accuracy(options.backbone, pack, table, train[: row.labels], dev, options.bf16)}
     flags = {**setup.flags, **ARMS[arm], "seed": seed, "bf16": options.bf16, "use_cpu": options.bf16}
     if row.labels:
         flags |= {"train_dataset": train, "max_train_samples": row.labels, "first_rows": True}
@@ -134,10 +170,11 @@ def score(row: Row, arm: str, seed: int, options: argparse.Namespace) -> float:
     # The other training texts are the unlabelled ones, where the graph says what the labels are.
     if arm != "none" and flags["task"] == CLASSES and is_declared and row.labels < len(train):
         flags["unlabelled_dataset"] = [each["text"] for each in train]
-    run = kb.train(
-        model_name_or_path=options.backbone, knowledge=pack_of(setup.graph, options), eval_dataset=setup.dev, **flags
-    )
-    return run.metrics[f"eval_{setup.metric}"]
+    decides = arm == "graph" and "logistic" in row.arms
+    # A row's decisions take two more fine-tunings, which the controls have no use for.
+    flags |= {"calibrate": arm == "graph", "eval_dataset": None if decides else setup.dev}
+    run = kb.train(model_name_or_path=options.backbone, knowledge=pack, **flags)
+    return decisions_of(run, setup.dev) if decides else {"score": run.metrics[f"eval_{setup.metric}"]}
 
 
 def runs(options: argparse.Namespace) -> Iterator[tuple[Row, str, int, Path]]:
@@ -145,7 +182,7 @@ def runs(options: argparse.Namespace) -> Iterator[tuple[Row, str, int, Path]]:
     for seed in range(3):
         for row in ROWS:
             for arm in row.arms:
-                if seed < (row.seeds if arm in UNLABELLED else 1):
+                if seed < (row.seeds if arm in DECIDING or (arm == "names" and row.labels < 1000) else 1):
                     yield row, arm, seed, options.output_dir / f"{row.task}-{row.labels}-{arm}-{seed}.json"
 
 
@@ -175,6 +212,33 @@ def summarize(options: argparse.Namespace) -> str:
     return markdown_table(["Task", "Labels", *ARMS], table)
 
 
+def summarize_decisions(options: argparse.Namespace) -> str:
+    columns = {
+        "score": "Accuracy",
+        "accepted": "Accepted",
+        "estimated": "Its own estimate",
+        "accepted_right": "Accepted and right",
+        "calibration_error": "Calibration error",
+        "none": "`none`",
+        "none_outside": "`none`, where no label fits",
+        "labels_without_rows": "Accuracy on labels without rows",
+    }
+    found: dict[Row, list[dict[str, Any]]] = {}
+    for row, arm, _, path in runs(options):
+        if arm == "graph" and "logistic" in row.arms and path.exists():
+            found.setdefault(row, []).append(load_json(path))
+
+    def mean(results: list[dict[str, Any]], key: str) -> str:
+        values = [each[key] for each in results if each[key] is not None]
+        return f"{100 * fmean(values):.1f}" if values else ""
+
+    table = [
+        [row.task, "all" if row.labels == ALL else f"{row.labels:,}", *(mean(results, key) for key in columns)]
+        for row, results in found.items()
+    ]
+    return markdown_table(["Task", "Labels", *columns.values()], table)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output_dir", type=Path, default=Path("runs/suite"))
@@ -193,14 +257,14 @@ def main() -> None:
             with FileLock(path.with_suffix(".lock"), timeout=0):
                 if not path.exists():
                     start = time.monotonic()
-                    result = {"score": score(row, arm, seed, options), "seconds": time.monotonic() - start}
+                    result = {**score(row, arm, seed, options), "seconds": time.monotonic() - start}
                     # The peak is the process's so far: for one run's own, make that run alone with --only.
                     result["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
                     write_json(path, result)
                     print(path.stem, result, file=sys.stderr)
         except Timeout:
             continue
-    print(summarize(options))
+    print(summarize(options), summarize_decisions(options), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from .runtime.version import __version__ as __version__
 if TYPE_CHECKING:
     from .ablation.reports import Ablation
     from .ablation.running import ablate
+    from .inference.reporting import Report
     from .knowledge.api import build, find
     from .knowledge.graph import KnowledgeGraph
     from .knowledge.pack import KnowledgePack
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "ablation.reports": "Ablation",
     "ablation.running": "ablate",
+    "inference.reporting": "Report",
     "knowledge.api": "build find",
     "knowledge.graph": "KnowledgeGraph",
     "knowledge.pack": "KnowledgePack",

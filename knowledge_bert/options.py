@@ -68,6 +68,11 @@ class ModelOptions:
         "Whether the encoder is trained. auto leaves it alone where a prior has few rows for each label, unless "
         "epochs, steps, LoRA, frozen layers or a class balance are set.",
     )
+    calibrate: bool = flag(
+        True,
+        "Before a classifier is fine-tuned, fine-tune it on each half of its rows, to learn which answers can be "
+        "accepted. false halves the time, and nothing is accepted.",
+    )
     head_learning_rate: float = flag(1e-2, "The learning rate of a head that starts untrained.")
     fusion_learning_rate: float | None = flag(
         None,
@@ -91,7 +96,9 @@ class ModelOptions:
 class ReadingOptions:
     """How examples are read, in training and after it."""
 
-    text_column: str | None = flag(None, "The text, the question or the tokens.", is_remembered=True)
+    text_column: tuple[str, ...] | None = flag(
+        None, "The text, the question or the tokens. A classifier joins several columns.", is_remembered=True
+    )
     text_pair_column: str | None = flag(None, "The second text or the context.", is_remembered=True)
     label_column: str | None = flag(None, "The label, the answers or the tags.", is_remembered=True)
     mentions_column: str | None = flag(None, "Mentions in the text, in place of the dictionary's.")
@@ -106,16 +113,27 @@ class ReadingOptions:
         minimum=1,
     )
     doc_stride: int | None = flag(
-        None, "Tokens that consecutive windows share (128, or a third of a short input).", is_remembered=True
+        None,
+        "Tokens that consecutive windows share (128, or a third of a short input; for a classifier, an eighth).",
+        is_remembered=True,
     )
     max_windows: int | None = flag(
-        None, "The best-ranked windows to read for each question (4); 0 reads all.", is_remembered=True
+        None, "Windows to read: a classifier's first 1,000, or a question's best 4. 0 reads all.", is_remembered=True
     )
     max_answer_length: int | None = flag(None, "Tokens in an answer (80).", is_remembered=True)
     nested_mentions: bool | None = flag(
         None,
         "Entity linking: give mentions inside others too. By default, as the labelled data does.",
         is_remembered=True,
+    )
+    negative_label: str | None = flag(
+        None,
+        "The label of rows that no class fits. For relations it is left out of micro F1, and is by default one "
+        "called none or the like.",
+        is_remembered=True,
+    )
+    target_accuracy: float | None = flag(
+        None, "A classifier's accepted rows are right at least this often (0.9).", is_remembered=True
     )
     max_eval_samples: int | None = flag(
         None, "Score a fixed sample of the examples; `predict` takes the first.", minimum=1
@@ -145,14 +163,9 @@ class DataOptions(ReadingOptions):
         "By default, what the labels look like.",
         is_remembered=True,
     )
-    negative_label: str | None = flag(
-        None,
-        "Relations: the label that micro F1 leaves out. By default one called none or the like.",
-        is_remembered=True,
-    )
     max_train_samples: int | None = flag(None, "Use a sample of the training examples, drawn by the seed.", minimum=0)
     truncation_side: Literal["left", "right"] | None = flag(
-        None, "Classification: left keeps the end of a long text, and right its beginning."
+        None, "Classification: cut a long text, in place of reading it whole. left keeps its end.", is_remembered=True
     )
     pad_to_max_length: bool = flag(False, "Pad every training input to max_seq_length. Slower, and no better.")
     max_negative_windows: int = flag(
@@ -237,7 +250,7 @@ class VectorOptions(TextFileOptions):
     )
     graph_embedding_epochs: int = flag(100, "Epochs for training graph embeddings.")
     match_scale: bool = flag(False, "Scale aligned and definition vectors to the length of a word embedding.")
-    definition_cache: str | None = flag(None, "Where encoded definitions are kept. By default Hugging Face's cache.")
+    definition_cache: str | None = flag(None, "Where encoded texts are kept. By default Hugging Face's cache.")
 
 
 @dataclass(frozen=True)
@@ -324,7 +337,7 @@ class InferenceOptions(ReadingOptions, TextFileOptions):
 
     top_k: int | None = flag(
         None,
-        "How many labels `scores` holds (all, or 10 of over 100 from the graph), or `candidates` (5); 0 for all.",
+        "How many labels `scores` holds (10), or `candidates` (5); 0 for all.",
         minimum=0,
     )
     batch_size: int = flag(32, "Inputs in a batch.", minimum=1)

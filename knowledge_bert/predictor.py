@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from tqdm.auto import tqdm
@@ -13,15 +13,23 @@ from tqdm.auto import tqdm
 from .checking import checked, refuse_unknown, takes_options
 from .data.mentions import with_mentions
 from .data.sources import Source
-from .data.splits import at_most, read_with_usual_columns
-from .files.records import plain_records
+from .data.splits import NO_LABEL, at_most, labelled_only, read_with_usual_columns
+from .files.records import Sheet, Table, plain_records
+from .files.sheets import check_output, write_sheet
 from .inference.checkpoints import open_checkpoint
 from .inference.coverage import Coverage, describe_coverage
 from .inference.explaining import explain
+from .inference.reporting import Report, report_on
+from .inference.suggesting import suggested
+from .inference.tables import Answered, as_frame, with_predictions
 from .options import InferenceOptions, pick
 from .runtime.decoding import Example, Forward, Prediction
 from .runtime.tokenization import KnowledgeBertTokenizer
 from .tasks.base import Task, report_notes
+from .tasks.text_classification import TextClassification
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +37,15 @@ _EXAMPLES_AT_ONCE = 1024
 
 Name = str | os.PathLike
 Data = Name | Iterable[Any]
+
+
+class _Reading(NamedTuple):
+    """A file is read as its `examples` are asked for. `table` is None for one of another kind, such as PubTator's."""
+
+    task: Task
+    options: InferenceOptions
+    examples: Iterator[Example]
+    table: Table | None
 
 
 class Predictor:
@@ -67,7 +84,11 @@ class Predictor:
         return list(self.stream(data, explain, options))
 
     def stream(self, data: Data, explains: bool, given: Mapping[str, Any]) -> Iterator[Prediction]:
-        task, options, unread = self._read(data, given, needs_labels=False)
+        for example, prediction in self._answers(self._read(data, given), explains):
+            yield {"id": example.id, "text": example.text, **prediction}
+
+    def _answers(self, reading: _Reading, explains: bool = False) -> Iterator[Answered]:
+        task, options, unread, _ = reading
         in_full = task.but(top_k=0) if explains else task
         # Only a part of the rows is ever held. The first is small, so that its predictions come soon.
         coverage, notes, size = Coverage(task.tokenizer.lexicon), Counter[str](), options.batch_size
@@ -82,7 +103,7 @@ class Predictor:
                         )
                         prediction |= task.evidence(self._forward, example, prediction)
                     notes.update(task.notes_on(prediction), **{"empty texts": not example.text.strip()})
-                    yield {"id": example.id, "text": example.text, **prediction}
+                    yield example, prediction
                 coverage.add_examples(task, examples)
             finally:
                 task.forget()
@@ -92,26 +113,100 @@ class Predictor:
         report_notes(notes, "given")
 
     @takes_options(InferenceOptions)
+    def predict_table(self, data: Data, *, per_mention: bool = False, **options: Any) -> "pd.DataFrame":
+        """Your rows and columns as they are, with the predictions in new columns beside them.
+
+        Args:
+            data: As for `predict`.
+            per_mention: For a tagger or a linker: repeat a row for each mention in it.
+        """
+        frame = as_frame(self._sheet(data, per_mention, options), data)
+        return frame if hasattr(data, "iterrows") else frame.reset_index(drop=True)
+
+    @takes_options(InferenceOptions)
+    def predict_file(
+        self, data: Data, output: Name, *, per_mention: bool = False, overwrite: bool = False, **options: Any
+    ) -> None:
+        """Write what `predict_table` gives. Codes keep their zeros, and no text becomes a formula.
+
+        Args:
+            data: As for `predict`.
+            output: A file that ends in .csv, .tsv, .xlsx, .parquet or .jsonl.
+            per_mention: As for `predict_table`.
+            overwrite: Replace that file if it exists.
+        """
+        check_output(output, overwrite)
+        write_sheet(self._sheet(data, per_mention, options), output)
+
+    def _sheet(self, data: Data, per_mention: bool, given: Mapping[str, Any]) -> Sheet:
+        if given.get("max_eval_samples"):
+            raise ValueError("A table comes back with all of its rows. Remove --max_eval_samples.")
+        reading = self._read(data, {**given, "top_k": 10})
+        answers = tqdm(self._answers(reading), desc="Predicting", unit="row", delay=2)
+        return with_predictions(reading.task, reading.table, iter(answers), per_mention)
+
+    @takes_options(InferenceOptions)
+    def suggest(
+        self, data: Data, count: int = 50, *, output: Name | None = None, overwrite: bool = False, **options: Any
+    ) -> "pd.DataFrame":
+        """The unlabelled rows whose labels would teach a classifier most, as `predict_table` has them, the best first.
+
+        Args:
+            data: As for `predict`. Rows that have a label are passed over.
+            count: How many rows.
+            output: Write them to this file too, as `predict_file` does.
+            overwrite: Replace that file if it exists.
+        """
+        if output is not None:
+            check_output(output, overwrite)
+        task, reading, examples, table = self._read(data, options, unlabelled_rows=True)
+        try:
+            sheet = suggested(
+                _classifier(task, "suggest"), self._forward, list(examples), table, count, reading.batch_size
+            )
+        finally:
+            task.forget()
+        rows = list(sheet.rows)
+        if output is not None:
+            write_sheet(sheet._replace(rows=iter(rows)), output)
+        return as_frame(sheet._replace(rows=iter(rows)), data)
+
+    @takes_options(InferenceOptions)
     def evaluate(self, data: Data, **options: Any) -> dict[str, float]:
         """The task's metrics, named `eval_…` as in training.
 
         Args:
             data: Labelled data: a file, a DataFrame, a Dataset or a list of dictionaries.
         """
-        task, reading, unread = self._read(data, options, needs_labels=True)
-        examples = list(unread)
+        return self._scored(self._read(data, options, needs_labels=True))[0]
+
+    @takes_options(InferenceOptions)
+    def report(self, data: Data, **options: Any) -> Report:
+        """How a classifier does on labelled rows, and where it errs.
+
+        Args:
+            data: As for `evaluate`. Rows that the model was trained on make it look better than it is.
+        """
+        reading = self._read(data, {**options, "top_k": 10}, needs_labels=True)
+        return report_on(_classifier(reading.task, "report"), *self._scored(reading))
+
+    def _scored(self, reading: _Reading) -> tuple[dict[str, float], list[Example], list[Prediction]]:
+        task, options, rows = reading.task, reading.options, list(reading.examples)
+        unlabelled = len(rows) - len(labelled := labelled_only(rows, "given"))
+        examples = at_most(options.max_eval_samples, labelled, options.first_rows)
         if summary := Coverage(task.tokenizer.lexicon).add_examples(task, examples).concluded(task, "given"):
             logger.info("Link coverage: %s.", describe_coverage(summary))
-        report_notes(task.review(examples), "given")
-        predictions = task.predict(self._forward, examples, reading.batch_size)
-        metrics = task.metrics(list(tqdm(predictions, total=len(examples), desc="Predicting", delay=1)), examples)
+        report_notes(task.review(examples) + Counter({NO_LABEL: unlabelled}), "given")
+        unread = task.predict(self._forward, examples, options.batch_size)
+        predictions = list(tqdm(unread, total=len(examples), desc="Predicting", delay=1))
+        metrics = {**task.metrics(predictions, examples), "samples": len(examples)}
+        metrics |= {"unlabelled": unlabelled} if unlabelled else {}
         task.forget()
-        return {f"eval_{name}": value for name, value in {**metrics, "samples": len(examples)}.items()}
+        return {f"eval_{name}": value for name, value in metrics.items()}, examples, predictions
 
     def _read(
-        self, data: Data, given: Mapping[str, Any], needs_labels: bool
-    ) -> tuple[Task, InferenceOptions, Iterator[Example]]:
-        """A file is read as its examples are asked for."""
+        self, data: Data, given: Mapping[str, Any], needs_labels: bool = False, unlabelled_rows: bool = False
+    ) -> _Reading:
         if misplaced := sorted(given.keys() & {"device", "dtype"}):
             raise ValueError(f"{misplaced[0]} is an argument of `load`. Give it there, and call the result's method.")
         refuse_unknown(given, InferenceOptions)
@@ -126,13 +221,21 @@ class Predictor:
             raise FileNotFoundError(
                 f"{data!s:.200} does not exist in {os.getcwd()}. Check the path; in Python, give texts in a list."
             )
-        examples = read_with_usual_columns(task.read, source, named)
-        if needs_labels:
-            examples = iter(at_most(options.max_eval_samples, list(examples), options.first_rows))
-        examples = islice(examples, options.max_eval_samples)
+        opened: list[Table] = []
+        examples = read_with_usual_columns(
+            task.read, source._replace(unlabelled_rows=unlabelled_rows, opened=opened), named
+        )
+        if not needs_labels:
+            examples = islice(examples, options.max_eval_samples)
         if options.mentions_file:
             examples = iter(with_mentions(examples, options.mentions_file, task.tokenizer.lexicon, options.encoding))
-        return task, options, examples
+        return _Reading(task, options, examples, opened[-1] if opened else None)
+
+
+def _classifier(task: Task, method: str) -> TextClassification:
+    if not isinstance(task, TextClassification) or not task.decides:
+        raise ValueError(f"`{method}` is for a model that gives classes to whole texts. Use `evaluate` or `predict`.")
+    return task
 
 
 def load(

@@ -81,6 +81,7 @@ def drugs(tmp_path_factory, backbone):
         "learning_rate": 1e-3,
         "fusion_learning_rate": 1e-2,
         "use_cpu": True,
+        "calibrate": False,
     }
     return {task: {**shared, **flags} for task, flags in tiny.write_drug_task(tmp_path_factory.mktemp("drugs")).items()}
 

@@ -22,7 +22,7 @@ SOURCES = sorted((ROOT / "knowledge_bert").rglob("*.py"))
 RELEASED_NAMES = """KnowledgeBertConfig KnowledgeBertForEntityLinking KnowledgeBertForRelationClassification
 KnowledgeBertForQuestionAnswering KnowledgeBertForSequenceClassification KnowledgeBertForTokenClassification
 KnowledgeBertModel KnowledgeBertTokenizer KnowledgeGraph KnowledgePack Mention
-Predictor FitSettings load
+Predictor FitSettings load Report
 edit_knowledge Ablation KnowledgeBertTrainer TrainingRun ablate build demo evaluate find predict train""".split()
 
 

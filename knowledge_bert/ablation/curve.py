@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
+from ..files.pages import render
 from .grid import SIZE
 
 Point = dict[str, Any]  # `labels`, and a mean score for each arm
@@ -18,7 +17,6 @@ ARMS = {
     "shuffled": ("shuffled knowledge", "#b45309"),
     "none": ("no knowledge", "#4b5563"),
 }
-PAGES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
 
 
 def _place(labels: float) -> float:
@@ -69,7 +67,8 @@ def draw_curve(points: Sequence[Point], metric: str) -> str:
     scores = [each[arm] for each in points for arm in ARMS if arm in each]
     low, high = min(scores), max(scores)
     first, last = _place(points[0]["labels"]), _place(points[-1]["labels"])
-    return PAGES.get_template("curve.html").render(
+    return render(
+        "ablation/curve.html",
         points=points,
         metric=metric,
         arms={arm: look for arm, look in ARMS.items() if any(arm in each for each in points)},

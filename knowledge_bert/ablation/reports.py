@@ -1,16 +1,16 @@
 """An ablation's results as JSON, as a Markdown table and as a page."""
 
-import html
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..files.pages import framed, render
 from ..files.results import write_json, write_text
 from ..inference.coverage import describe_coverage
 from ..knowledge.cards import as_text, markdown_table
 from ..tasks.metrics import lower_is_better
 from ..training.checks import ABLATION_TABLE
-from .curve import PAGES, draw_curve
+from .curve import draw_curve
 
 REPORTS = "ablation.json", ABLATION_TABLE, "ablation.html"
 
@@ -81,7 +81,8 @@ class Ablation:
             for value in each[key].values()
         ]
         curve = results["learning_curve"]
-        return PAGES.get_template("report.html").render(
+        return render(
+            "ablation/report.html",
             results=results,
             table=_table(results),
             curve=draw_curve(curve, results["metric"]) if curve else None,
@@ -91,9 +92,7 @@ class Ablation:
         )
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's style out of the notebook's.
-        style = "width: 100%; height: 45rem; border: 0"
-        return f'<iframe sandbox srcdoc="{html.escape(self.to_html())}" style="{style}"></iframe>'
+        return framed(self.to_html())
 
 
 def write_reports(ablation: Ablation, folder: Path) -> None:

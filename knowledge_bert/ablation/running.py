@@ -84,6 +84,8 @@ def _execute(each: Run, base: RunArguments, folder: Path, saves_model: bool) -> 
     arguments = base.but(
         **each.options, **each.replicate, output_dir=place, overwrite_output_dir=False, show_predictions=0
     )
+    if not saves_model:  # the scores do not depend on what is accepted
+        arguments = arguments.but(calibrate=False)
     needs_pack = FUSIONS[each.options["fusion"]].uses_knowledge or "prior" in each.options
     if not needs_pack:
         arguments = arguments.but(prior="none", unlabelled_file=None, unlabelled_dataset=None)

@@ -1,5 +1,6 @@
 """Each command: a call of the library, and its result on the terminal. Each imports only what it needs."""
 
+import json
 import logging
 import os
 import sys
@@ -45,13 +46,42 @@ def ablate(recipe: str | None, **flags: Any) -> None:
     print(printable(str(knowledge_bert.ablate(recipe, **flags))))
 
 
-def evaluate(checkpoint: str, file: str, **flags: Any) -> None:
-    print_json(knowledge_bert.evaluate(checkpoint, file, **flags))
+def evaluate(
+    checkpoint: str, file: str, report: Path | None, overwrite: bool, revision: str | None, **flags: Any
+) -> None:
+    if report is None:
+        print_json(knowledge_bert.evaluate(checkpoint, file, revision=revision, **flags))
+        return
+    from ..inference.reporting import check_page
+
+    check_page(report, overwrite)
+    found = knowledge_bert.load(checkpoint, revision=revision).report(file, **flags)
+    found.save(report, overwrite=overwrite)
+    print_json(found.metrics)
+    sys.stdout.flush()
+    logger.info("\n%s\n\nThe report is in %s.", found, report)
 
 
-def predict(checkpoint: str, file: str, explain: bool, revision: str | None, **flags: Any) -> None:
-    for prediction in knowledge_bert.load(checkpoint, revision=revision).stream(file, explain, flags):
-        print_json(prediction)
+def predict(checkpoint: str, file: str, explain: bool, output: Path | None, revision: str | None, **flags: Any) -> None:
+    if output is None and any([flags.pop("per_mention"), flags.pop("overwrite")]):
+        raise ValueError("--per_mention and --overwrite are about a table. Name its file with --output.")
+    if output is None:
+        for prediction in knowledge_bert.load(checkpoint, revision=revision).stream(file, explain, flags):
+            print_json(prediction)
+    elif explain:
+        raise ValueError("A table has no place for explanations. Remove --explain or --output.")
+    else:
+        knowledge_bert.load(checkpoint, revision=revision).predict_file(file, output, **flags)
+        logger.info("Wrote %s.", output)
+
+
+def suggest(checkpoint: str, file: str, revision: str | None, **flags: Any) -> None:
+    rows = knowledge_bert.load(checkpoint, revision=revision).suggest(file, **flags)
+    if flags["output"] is None:
+        for row in json.loads(rows.to_json(orient="records", date_format="iso")):
+            print_json(row)
+    else:
+        logger.info("Wrote %s rows to %s. Label them, and add that file to --train_file.", len(rows), flags["output"])
 
 
 def link(pack: str, file: str, text_column: str | None, encoding: str, as_json: bool, top: int) -> None:

@@ -37,7 +37,7 @@ def _add_flags(parser: argparse.ArgumentParser, group: type) -> None:
         if bool in kinds:
             options |= {"nargs": "?", "const": True, "metavar": "BOOL"}
         elif any(map(is_list, kinds)):
-            options |= {"nargs": "+", "action": "extend" if dict in kinds else "store"}
+            options |= {"nargs": "+", "action": "extend" if dict in kinds or field.name == "text_column" else "store"}
         if choices := choices_of(hints[field.name]):
             options["metavar"] = "|".join(choices)
         if field.default and isinstance(field.default, str | float | int) and field.default != -1:
@@ -89,11 +89,18 @@ def make_parser(*more_groups: type) -> argparse.ArgumentParser:
             _add_flags(each, group)
 
     evaluate = command("evaluate", "Print a checkpoint's metrics as JSON.")
-    predict = command("predict", "Print a checkpoint's predictions as JSON Lines.")
+    predict = command("predict", "Print a checkpoint's predictions as JSON Lines, or add them to your table.")
+    suggest = command("suggest", "Pick the unlabelled rows whose labels would teach a classifier most.")
+    evaluate.add_argument("--report", type=Path, help="Write a classifier's report to this HTML file.")
+    suggest.add_argument("--count", type=int, default=50, help="How many rows (default: 50).")
+    for each in predict, suggest:
+        each.add_argument("--output", type=Path, help="The table to write: .csv, .tsv, .xlsx, .parquet or .jsonl.")
+    predict.add_argument("--per_mention", action="store_true", help="Taggers, linkers: write a row for each mention.")
     predict.add_argument(
         "--explain", action="store_true", help="Show how each prediction moves when an entity is withheld."
     )
-    for each in evaluate, predict:
+    for each in evaluate, predict, suggest:
+        each.add_argument("--overwrite", action="store_true", help="Replace the file that is written, if it exists.")
         each.add_argument("checkpoint", help=_CHECKPOINT_HELP)
         each.add_argument("file", help="Data as for `train`. For `predict`, a .txt file may have one text a line.")
         each.add_argument("--revision", help="A branch, a tag or a commit on the Hub.")

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,11 +16,12 @@ from ..files.records import (
     among,
     column_key,
     numbered,
-    table_of_records,
+    table_of_plain_records,
 )
 from ..files.tables import Flattener, read_table
 from ..files.text import read_lines, suffix_of
 from ..runtime.decoding import Example
+from .columns import is_added, prose_columns
 from .label_studio import flattened
 
 logger = logging.getLogger(__name__)
@@ -32,7 +33,8 @@ class Source(NamedTuple):
     """A file, or `rows` in memory. `settings` hold the encoding and the columns that the user named.
 
     Rows without an id are numbered from `first_number`, so that the files of one split share no number.
-    Without it, ids stay as the rows have them.
+    Without it, ids stay as the rows have them. With `unlabelled_rows`, a classifier reads any labels that there
+    are, and needs no column of them. The table that is read is added to `opened`.
     """
 
     name: str
@@ -40,30 +42,46 @@ class Source(NamedTuple):
     rows: Sequence[Any] | None = None
     needs_labels: bool = True
     first_number: int | None = 0
+    unlabelled_rows: bool = False
+    opened: list[Table] | None = None
 
     @property
     def encoding(self) -> str:
         return self.settings.get("encoding", "utf-8")
 
+    def named(self, flag: str) -> list[str]:
+        """The columns that the user named with `--flag`."""
+        given = self.settings.get(flag) or ()
+        return [given] if isinstance(given, str) else list(given)
+
     def known_columns(self, usual: Iterable[str]) -> Known:
-        named = [value for key, value in self.settings.items() if key.endswith("_column")]
+        named = [name for flag in self.settings if flag.endswith("_column") for name in self.named(flag)]
         return among([*named, "id", "mentions", *usual])
 
     def table(
         self, usual: Sequence[str], guess: ColumnGuesser | None = None, flatten: Flattener | None = None
     ) -> Table:
         """`usual` are the task's column names, the one for its first text first. The rest is as for `read_table`."""
-        column, is_known = self.settings.get("text_column", usual[0]), self.known_columns(usual)
+        column, is_known = [*self.named("text_column"), usual[0]][0], self.known_columns(usual)
+
+        def given() -> Iterator[tuple[str, Any]]:
+            return numbered(self.name, ({column: row} if isinstance(row, str) else row for row in self.rows or ()))
+
+        def lines() -> Iterator[tuple[str, Any]]:
+            read = enumerate(read_lines(self.name, self.encoding), 1)
+            return ((f"{self.name}, line {at}", {column: line.rstrip("\n")}) for at, line in read)
+
         if self.rows is not None:
-            rows = ({column: row} if isinstance(row, str) else row for row in self.rows)
-            table = table_of_records(self.name, numbered(self.name, rows))
+            table = table_of_plain_records(self.name, given)
         elif self._is_plain_text(is_known, guess):
-            lines = enumerate(read_lines(self.name, self.encoding), 1)
-            texts = ((f"{self.name}, line {at}", {column: line.rstrip("\n")}) for at, line in lines if line.strip())
-            table = table_of_records(self.name, texts)
+            table = table_of_plain_records(self.name, lines)
+            table.rows = ((place, row) for place, row in table.rows if row[column].strip())
         else:
             table = read_table(self.name, is_known, guess, self.encoding, flatten)
-        return flattened(table, usual, self.needs_labels)
+        table = flattened(table, usual, self.needs_labels)
+        if self.opened is not None:
+            self.opened.append(table)
+        return table
 
     def _is_plain_text(self, is_known: Known, guess: ColumnGuesser | None) -> bool:
         """A .txt file without labels is one text a line, unless it has a header, or tabs before labels."""
@@ -79,21 +97,33 @@ class Source(NamedTuple):
             return False
         return not (has_tabs and guess and guess([line.strip().split("\t") for line in lines]))
 
-    def column(self, table: Table, flag: str, usual: Iterable[str], required: bool) -> str | None:
-        """The column that `--flag` names, or else the first of the usual ones."""
-        named = self.settings.get(flag)
-        found = table.take([named] if named else usual)
-        if found is None and (required or (named and flag != "label_column")):
+    def columns(self, table: Table, flag: str, usual: Iterable[str], required: bool) -> list[str]:
+        """The columns that `--flag` names; or else the first of the usual ones, or for a text a lone one of prose."""
+        named = self.named(flag)
+        found = [table.take([name]) for name in named] or [table.take(usual)]
+        prose = prose_columns(table) if found == [None] and flag == "text_column" and not named else []
+        if len(prose) == 1:
+            return [table.take(prose) or ""]
+        if None in found and (required or (named and flag != "label_column")):
+            missing = named[found.index(None)] if named else next(iter(usual))
+            several = f" Several hold prose: {', '.join(prose)}." if prose else ""
             raise ValueError(
-                f"{table.name} has no column {(named or next(iter(usual)))!r}. Its columns are: "
-                f"{', '.join(name[:30] for name in table.columns)}. Name the right one with --{flag}, or add a header."
+                f"{table.name} has no column {missing!r}. Its columns are: "
+                f"{', '.join(name[:30] for name in table.columns)}.{several} Name the right one with --{flag}, or "
+                "add a header."
             )
-        return found
+        return list(filter(None, found))
+
+    def column(self, table: Table, flag: str, usual: Iterable[str], required: bool) -> str | None:
+        found = self.columns(table, flag, usual, required)
+        if len(found) > 1:
+            raise ValueError(f"Only a classifier joins several columns. Give --{flag} one.")
+        return found[0] if found else None
 
     def announce(self, table: Table, **columns: str | None) -> None:
         """Say which columns were taken for which flag, and which are not used."""
         mentions = [self.settings.get(f"{name}_column", name) for name in ("mentions", "pair_mentions")]
-        table.used.update(map(column_key, [*_ID_COLUMNS, *mentions]))
+        table.used.update(map(column_key, [*_ID_COLUMNS, *mentions, *filter(is_added, table.columns)]))
         if not table.has_header:
             said = "%s has no header that is known, so its columns are taken for: %s. If its first row is one, name a "
             logger.warning(said + "column with --text_column.", table.name, ", ".join(table.columns))

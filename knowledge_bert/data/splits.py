@@ -2,13 +2,15 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from ..options import DataOptions
 from ..runtime.decoding import Example
 from .sources import Source
+
+NO_LABEL = "rows without a label"
 
 Reader = Callable[[Source], Iterable[Example]]
 
@@ -22,6 +24,7 @@ class Splits(NamedTuple):
     labelled: list[Example]
     unlabelled: list[Example]
     has_training_data: bool  # without any, `labelled` is the validation or the test data
+    without_label: Mapping[str, int] = {}  # how many rows of each split were not labelled
 
     @property
     def used(self) -> dict[str, list[Example]]:
@@ -52,6 +55,14 @@ def read_with_usual_columns(read: Reader, source: Source, named: Container[str] 
         if usual.keys() == source.settings.keys():
             raise
         return _begun(read, source._replace(settings=usual))
+
+
+def labelled_only(examples: list[Example], name: str) -> list[Example]:
+    """For data that is to be scored."""
+    labelled = [each for each in examples if each.label is not None]
+    if examples and not labelled:
+        raise ValueError(f"No row of the {name} data has a label, from {examples[0].place} on. Fill some in.")
+    return labelled
 
 
 def files_of(data: DataOptions) -> dict[str, Sequence[str]]:

@@ -10,6 +10,7 @@ from typing import Any
 from ..files.literals import written_list
 from ..files.records import Row, numbered
 from ..runtime.decoding import Example
+from .columns import PROSE_NAMES
 from .sources import Source
 
 logger = logging.getLogger(__name__)
@@ -18,7 +19,7 @@ _TEXTS = ("text", "sentence", "text_a", "sentence1", "text1", "premise", "questi
 _PASSAGES = ("contexts", "context")
 _PAIRS = ("text_pair", "text_b", "sentence2", "text2", "hypothesis", "question2", *_PASSAGES)
 # PubMedQA's LABELS are its section headings, so its final_decision comes before them.
-_LABELS = ("label", "final_decision", "labels", "class", "category", "target")
+LABEL_COLUMNS = ("label", "final_decision", "labels", "class", "category", "target")
 
 
 def label_name(value: Any) -> str:
@@ -61,7 +62,7 @@ def _rows_by_id(document: dict[str, Any], name: str) -> Iterator[tuple[str, Any]
 
 def _label(value: Any, several: bool) -> Any:
     if several and isinstance(value, str):
-        value = value.split("|")
+        value = value.split("|") if value.strip() else None
     if isinstance(value, list):
         return [name for each in value if each is not None and (name := label_name(each))]
     return None if value is None else label_name(value) or None
@@ -69,8 +70,8 @@ def _label(value: Any, several: bool) -> Any:
 
 def _from_vectors(examples: list[Example], name: str) -> list[Example]:
     """Lists of one length that hold only 0 and 1 mark the classes by their place."""
-    labels = [example.label for example in examples]
-    if not all(isinstance(label, list) and len(label) == len(labels[0]) > 1 for label in labels):
+    labels = [example.label for example in examples if example.label is not None]
+    if not labels or not all(isinstance(label, list) and len(label) == len(labels[0]) > 1 for label in labels):
         return examples
     values = {as_whole_number(each).lower() for label in labels for each in label}
     if values <= {"0", "1", "false", "true"}:
@@ -87,6 +88,8 @@ def _from_vectors(examples: list[Example], name: str) -> list[Example]:
                     str(at) for at, each in enumerate(example.label) if as_whole_number(each).lower() in ("1", "true")
                 ],
             )
+            if example.label is not None
+            else example
             for example in examples
         ]
     if all(re.fullmatch(r"[01]|0\.\d+", each) for each in values):
@@ -102,19 +105,36 @@ def _join_passages(row: Row, column: str) -> None:
 
 
 def read_texts(source: Source) -> Iterable[Example]:
-    table = source.table(
-        [*_TEXTS, *_PAIRS, *_LABELS], lambda rows: _guess_columns(rows, source.needs_labels), _rows_by_id
+    """A row whose label is empty is unlabelled."""
+    reads_labels, needs_labels = (
+        source.needs_labels or source.unlabelled_rows,
+        source.needs_labels and not source.unlabelled_rows,
     )
-    text = source.column(table, "text_column", _TEXTS, required=True)
-    pair = source.column(table, "text_pair_column", [name for name in _PAIRS if name != text], required=False)
-    label = source.column(table, "label_column", _LABELS, required=True) if source.needs_labels else None
+    usual = [*_TEXTS, *_PAIRS, *LABEL_COLUMNS, *PROSE_NAMES]
+    table = source.table(usual, lambda rows: _guess_columns(rows, needs_labels), _rows_by_id)
+    # A column of labels may look like prose, so it is found first.
+    label = source.column(table, "label_column", LABEL_COLUMNS, required=False)
+    parts = source.columns(table, "text_column", _TEXTS, required=True)
+    pair = source.column(table, "text_pair_column", [name for name in _PAIRS if name not in parts], required=False)
+    if needs_labels or (source.needs_labels and source.named("label_column")):
+        label = source.column(table, "label_column", LABEL_COLUMNS, required=True)
+    label = label if reads_labels else None
     several = source.settings.get("problem_type") == "multi_label_classification"
     has_offsets = any(source.mention_columns(table)) or bool(source.settings.get("mentions_file"))
-    source.announce(table, text_column=text, text_pair_column=pair, label_column=label)
+    source.announce(table, text_column=" ".join(parts), text_pair_column=pair, label_column=label)
+    may_be_empty = source._replace(needs_labels=False)
+
+    def text_of(row: Row, columns: list[str], place: str, is_labelled: bool) -> str:
+        cells = {column: None for column in columns if len(columns) > 1} | row
+        texts = [may_be_empty.text(cells, column, place, has_offsets) for column in columns]
+        joined = texts[0] if len(texts) == 1 else "\n".join(filter(str.strip, texts))
+        return (
+            source.text({}, columns[0], place) if is_labelled and source.needs_labels and not joined.strip() else joined
+        )
 
     def rows() -> Iterator[Example]:
         for number, (place, row) in enumerate(table.rows):
-            for column in text, pair:
+            for column in *parts, pair:
                 if column and pair and (column == pair or column in _PASSAGES):
                     _join_passages(row, column)
             value = written_list(row.get(label)) if label else None
@@ -122,14 +142,10 @@ def read_texts(source: Source) -> Iterable[Example]:
                 raise ValueError(
                     f"{place} has spans or objects as its label. For spans, use --task token-classification."
                 )
-            texts = tuple(source.text(row, column, place, has_offsets) for column in (text, pair) if column)
-            yield source.example(table, place, row, number, texts, _label(value, several))
+            value = _label(value, several)
+            texts = tuple(
+                text_of(row, each, place, value is not None) for each in ([parts, [pair]] if pair else [parts])
+            )
+            yield source.example(table, place, row, number, texts, value)
 
-    if not source.needs_labels:
-        return rows()
-    examples = list(rows())
-    if unlabelled := [example.place for example in examples if example.label is None]:
-        others = ", ".join(place.rpartition(", ")[2] for place in unlabelled[1:10])
-        more = f", and neither have {len(unlabelled) - 1:,} more ({others})" if others else ""
-        raise ValueError(f"{unlabelled[0]} has no label in the column {label!r}{more}. Fill it in, or remove the row.")
-    return _from_vectors(examples, source.name) if examples else []
+    return _from_vectors(list(rows()), source.name) if reads_labels else rows()

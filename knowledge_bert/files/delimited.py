@@ -1,15 +1,17 @@
 """Read TSV and CSV files as people save them."""
 
+import codecs
 import csv
 import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
-from .grid import Cells, cell_of, table_of_cells
+from .grid import Cells, cell_of, filled_rows, table_of_cells
 from .records import PREVIEW_ROWS, ColumnGuesser, Known, Table, column_key
-from .text import MAX_ROW_LENGTH, read_lines, suffix_of
+from .text import MAX_ROW_LENGTH, open_file, read_lines, suffix_of
 
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 _NO_DELIMITER = "\uffff"
@@ -18,7 +20,7 @@ _NO_DELIMITER = "\uffff"
 def _cells(
     path: str | os.PathLike, encoding: str, delimiter: str, quoted: bool, is_spaced: bool = False
 ) -> Iterator[Cells]:
-    """The rows that are not blank, each with the line that it begins on."""
+    """The rows, each with the line that it begins on."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_LENGTH))
     reader = csv.reader(
         read_lines(path, encoding, newline=""),
@@ -30,8 +32,8 @@ def _cells(
     line = 1
     try:
         for row in reader:
-            if any(cells := list(map(cell_of, row))) or (row == [""] and delimiter == _NO_DELIMITER):
-                yield line, cells
+            cells = list(map(cell_of, row))
+            yield line, [] if cells == [""] and (row != [""] or delimiter != _NO_DELIMITER) else cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
@@ -44,7 +46,7 @@ def _tabs_are_quoted(path: str | os.PathLike, encoding: str) -> bool:
     """Most TSV files have no quoting, so that a quote is text. Spreadsheets, pandas and R quote them as CSV."""
     widths: Counter[int] = Counter()
     rows_with_quotes, all_well_formed, needed = 0, True, False
-    for _, cells in _cells(path, encoding, "\t", quoted=False):
+    for _, cells in filled_rows(_cells(path, encoding, "\t", quoted=False)):
         widths[len(cells)] += 1
         matches = [_QUOTED_CELL.fullmatch(cell) for cell in cells if '"' in cell]
         rows_with_quotes += bool(matches)
@@ -54,7 +56,7 @@ def _tabs_are_quoted(path: str | os.PathLike, encoding: str) -> bool:
         return needed or 2 * rows_with_quotes > widths.total()
     # Otherwise only a cell with a tab or a line break in it can explain the quotes, and reading it must mend the rows.
     try:
-        quoted_widths = Counter(len(cells) for _, cells in _cells(path, encoding, "\t", quoted=True))
+        quoted_widths = Counter(len(cells) for _, cells in filled_rows(_cells(path, encoding, "\t", quoted=True)))
     except ValueError:
         return False
     return quoted_widths.total() - max(quoted_widths.values(), default=0) < widths.total() - max(widths.values())
@@ -83,4 +85,7 @@ def read_delimited(path: str | os.PathLike, is_known: Known, guess: ColumnGuesse
     is_spaced = any(f"{delimiter} " in line for line in lines[:1]) or bool(
         re.search(f'{re.escape(delimiter)} +"', unquoted)
     )
-    return table_of_cells(str(path), _cells(path, encoding, delimiter, quoted, is_spaced), is_known, guess, "line")
+    with open_file(path) as file:
+        is_for_excel = file.read(3) == codecs.BOM_UTF8 or codecs.lookup(encoding).name != "utf-8"
+    read = partial(_cells, path, encoding, delimiter, quoted, is_spaced)
+    return table_of_cells(str(path), read, is_known, guess, "line", delimiter=delimiter, is_for_excel=is_for_excel)

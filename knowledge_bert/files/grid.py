@@ -1,20 +1,29 @@
 """Find the table in rows of cells, as a spreadsheet or a delimited file has them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
+from typing import Any
 
-from .records import PREVIEW_ROWS, ColumnGuesser, Known, Row, Table, column_key
+from .records import PREVIEW_ROWS, ColumnGuesser, Known, Row, Sheet, Table, column_key
 
 _TITLE_ROWS = 20
 
-Cells = tuple[int, list[str]]  # a row that is not blank, with its number
+Cells = tuple[int, list[str]]  # a row with its number; an empty line has no cells
 
 
 class Padded(str):
     """A cell as it is meant. `whole` is as it was written, with its spaces and line ends: offsets count into that."""
 
     whole: str
+
+
+class Shown(str):
+    """A workbook's number or date, as text. It `is_code` if its format adds zeros before it."""
+
+    value: Any
+    number_format: str
+    is_code: bool
 
 
 def cell_of(written: str) -> str:
@@ -43,8 +52,43 @@ def _header_index(rows: list[list[str]], is_known: Known) -> int:
     return best if best > first and 2 * names[best] > filled[best] > 1 and names[best] > 1 else first
 
 
-def table_of_cells(name: str, cells: Iterator[Cells], is_known: Known, guess: ColumnGuesser | None, unit: str) -> Table:
-    """`unit` is what the rows' numbers count: "line" or "row"."""
+def filled_rows(cells: Iterator[Cells]) -> Iterator[Cells]:
+    """In a file of one column, `""` is an empty cell and no blank row."""
+    return (each for each in cells if any(each[1]) or each[1] == [""])
+
+
+def _as_written(name: str, cells: Iterator[Cells], unit: str, top: int, columns: list[str], has_header: bool) -> Sheet:
+    """`top` is the number of the header, or else of the first row of data."""
+
+    def written(row: list[str]) -> list[Any]:
+        return [getattr(cell, "whole", cell) or None for cell in row]
+
+    titles, (number, row) = [], next(cells)
+    while number < top:
+        titles.append(written(row))
+        number, row = next(cells)
+
+    def rows() -> Iterator[tuple[str, list[Any]]]:
+        empty = []  # the lines at the end of a file are no rows
+        for at, each in chain([] if has_header else [(number, row)], cells):
+            empty.append((f"{name}, {unit} {at}", (written(each) + [None] * len(columns))[: len(columns)]))
+            if each:
+                yield from empty
+                empty.clear()
+
+    return Sheet([cell or "" for cell in written(row)[: len(columns)]] if has_header else columns, rows(), titles)
+
+
+def table_of_cells(
+    name: str,
+    read: Callable[[], Iterator[Cells]],
+    is_known: Known,
+    guess: ColumnGuesser | None,
+    unit: str,
+    **traits: Any,
+) -> Table:
+    """`unit` is what the rows' numbers count: "line" or "row". The `traits` are those of a `Sheet`."""
+    cells = filled_rows(read())
     preview = list(islice(cells, PREVIEW_ROWS))
     if not preview:
         raise ValueError(f"{name} has no rows. Give a file with data.")
@@ -70,4 +114,9 @@ def table_of_cells(name: str, cells: Iterator[Cells], is_known: Known, guess: Co
             if guessed or row != header or len(columns) == 1:  # files that were joined repeat their header
                 yield f"{name}, {unit} {number}", dict(zip(columns, row, strict=False))
 
-    return Table(name, columns, rows(), has_header=not guessed)
+    def as_written() -> Sheet:
+        return _as_written(name, read(), unit, preview[first + bool(guessed)][0], columns, not guessed)._replace(
+            **traits
+        )
+
+    return Table(name, columns, rows(), not guessed, as_written)

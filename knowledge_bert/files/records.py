@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 PREVIEW_ROWS = 200
 
@@ -13,6 +13,24 @@ Row = dict[str, Any]
 # Names the columns of a file without a header, given its first rows; returns None if it cannot tell.
 ColumnGuesser = Callable[[list[list[str]]], list[str] | None]
 Known = Callable[[str], bool]  # whether a `column_key` is one by which a header is told from a title or from data
+
+
+class Sheet(NamedTuple):
+    """A table as it was written, to give back to its owner.
+
+    Attributes:
+        rows: Each one's place and its cells, blank rows too.
+        titles: The rows above the header.
+        delimiter: That of the file, if it has one.
+        own_columns: Once columns have been added: how many it had.
+    """
+
+    columns: list[str]
+    rows: Iterator[tuple[Any, list[Any]]]
+    titles: Sequence[list[Any]] = ()
+    delimiter: str | None = None
+    is_for_excel: bool = False
+    own_columns: int = 0
 
 
 @dataclass
@@ -23,6 +41,7 @@ class Table:
     columns: list[str]
     rows: Iterator[tuple[str, Row]]
     has_header: bool = True
+    as_written: Callable[[], Sheet] | None = None  # reads it again
     used: set[str] = field(default_factory=set)
     missed: set[str] = field(default_factory=set)  # the names that were looked for in vain
 
@@ -84,6 +103,18 @@ def table_of_records(name: str, records: Iterator[tuple[str, Any]]) -> Table:
     if not preview:
         raise ValueError(f"{name} has no rows. Give data with at least one row.")
     table = Table(name, list(dict.fromkeys(keys.values())), chain(preview, rows(records, are_late=True)))
+    return table
+
+
+def table_of_plain_records(name: str, read: Callable[[], Iterator[tuple[str, Any]]]) -> Table:
+    """One that can be given back as it was written."""
+
+    def as_written() -> Sheet:
+        columns = list(dict.fromkeys(key for _, record in read() if isinstance(record, dict) for key in record))
+        return Sheet(columns, ((place, list(map(record.get, columns))) for place, record in read()))
+
+    table = table_of_records(name, read())
+    table.as_written = as_written
     return table
 
 

@@ -1,6 +1,7 @@
 """Write and load the files that the package itself makes."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -46,6 +47,12 @@ def refuse_if_taken(folder: Path, overwrite: bool) -> None:
         raise FileExistsError(
             f"{folder} already holds files. Choose another --output_dir, or add --overwrite_output_dir."
         )
+
+
+def refuse_if_there(path: str | os.PathLike, overwrite: bool) -> None:
+    if Path(path).is_dir() or (Path(path).exists() and not overwrite):
+        mend = "Give a file's name." if Path(path).is_dir() else "Choose another name, or add --overwrite."
+        raise FileExistsError(f"{path} already exists. {mend}")
 
 
 def remove(paths: Iterable[Path]) -> None:

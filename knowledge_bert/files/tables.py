@@ -3,10 +3,20 @@
 import json
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from .delimited import read_delimited
-from .records import ColumnGuesser, Known, Table, column_key, numbered, plain_records, table_of_records
+from .records import (
+    ColumnGuesser,
+    Known,
+    Table,
+    column_key,
+    numbered,
+    plain_records,
+    table_of_plain_records,
+    table_of_records,
+)
 from .text import check_exists, parse_json, read_json, read_lines, suffix_of
 from .workbook import read_workbook
 
@@ -32,16 +42,18 @@ def read_table(
     if suffix == ".xlsx":
         return read_workbook(path, is_known, guess_columns)
     if suffix == ".parquet":
-        return table_of_records(name, _parquet_records(path))
+        return table_of_plain_records(name, lambda: _parquet_records(path))
     document = read_json(path, encoding) if suffix == ".json" else None
     if isinstance(document, dict):
         document = _pandas_rows(document, is_known) or document
     if isinstance(document, list):
-        return table_of_records(name, numbered(name, document))
+        return table_of_plain_records(name, partial(numbered, name, document))
     if isinstance(document, dict) and flatten and (records := flatten(document, name)):
         return table_of_records(name, records)
     if suffix in TABLE_SUFFIXES:
-        return table_of_records(name, numbered(name, [document]) if document else json_lines(path, encoding))
+        return table_of_plain_records(
+            name, lambda: numbered(name, [document]) if document else json_lines(path, encoding)
+        )
     raise ValueError(f"{path} is of no known format. Save it as one of {', '.join(TABLE_SUFFIXES)}, gzipped or not.")
 
 

@@ -14,7 +14,7 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 from ..knowledge.extras import require_extra
 from ..loading import load_config, load_model, load_tokenizer
 from ..runtime.configuration import KnowledgeBertConfig
-from ..runtime.decoding import Forward, TorchForward, stacked
+from ..runtime.decoding import Forward, TorchForward, joined
 from ..runtime.modeling_prior import ClassPrior
 from ..tasks import TASKS, Task
 
@@ -84,12 +84,13 @@ class _OnnxForward:
         self._threads = torch.get_num_threads()
         self._pool = ThreadPoolExecutor(self._threads)  # its threads end when this is dropped
 
-    def __call__(self, batch: BatchEncoding, output: str = "logits") -> np.ndarray:
+    def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> np.ndarray:
         names = [each.name for each in self._session.get_inputs()]
-        wanted = [each.name for each in self._session.get_outputs() if each.name.endswith(output)]
+        wanted = [each.name for each in self._session.get_outputs() if each.name.endswith(outputs)]
 
         def run(*part: np.ndarray) -> np.ndarray:
-            return stacked(self._session.run(wanted, dict(zip(names, part, strict=True))))
+            found = self._session.run(wanted, dict(zip(names, part, strict=True)))
+            return joined(dict(zip(wanted, found, strict=True)), outputs)
 
         # A thread for each small part is as fast as sharing each operator, and more exact: int8 scales a part's
         # activations by their largest value.

@@ -1,7 +1,7 @@
 """Turn texts into vectors: pooling, batching, the device and the cache."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ class Encoder:
     Args:
         model: It runs on the device that it is on.
         tokenizer: The backbone's, or a `KnowledgeBertTokenizer`.
-        cache_dir: Where the vectors of `encode` are kept. By default in Hugging Face's cache.
+        cache_dir: Where the vectors are kept. By default in Hugging Face's cache.
         in_bf16: Run the model so.
         uses_pooler: Take the pooler's output, in place of the mean.
     """
@@ -52,28 +52,38 @@ class Encoder:
         return [ids for part in parts for ids in plain_ids(self.tokenizer, [f" {text}" for text in part], None)]
 
     def encode_inputs(self, inputs: Sequence[Mapping[str, Any]]) -> np.ndarray:
-        """The vectors of tokenized texts, with any knowledge that they have. They are not cached."""
-        with tqdm(total=len(inputs), desc="Encoding the texts", unit="text", delay=1, mininterval=1) as progress:
-            return self._pooled(self._model, inputs, progress)
+        """The vectors of tokenized texts. They are cached, unless knowledge changes what the backbone is given."""
+        fusion = getattr(self._model, "fusion", None)
+        if fusion is not None and not fusion.starts_silent:
+            return self._uncached(self._model, inputs)
+        plain = [{name: each[name] for name in ("input_ids", "token_type_ids") if name in each} for each in inputs]
+        return self._cached(list(map(json.dumps, plain)), lambda rows: [plain[row] for row in rows], "texts")
 
     def encode_privately(self, texts: Sequence[str]) -> np.ndarray:
         """The backbone's vectors, of which nothing stays on disk."""
-        return self.encode_inputs(plain_inputs(self._backbone, self.tokenizer, texts))
+        return self._uncached(self._backbone, plain_inputs(self._backbone, self.tokenizer, texts))
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """The backbone's vectors. Only those that the cache lacks are computed, so an interrupted call picks up."""
-        vectors, is_missing = np.zeros((len(texts), self.width), np.float32), np.ones(len(texts), bool)
-        for found, cached in self._cache.read(texts):
+        """The backbone's vectors of a graph's texts."""
+        return self._cached(
+            texts, lambda rows: plain_inputs(self._backbone, self.tokenizer, [texts[row] for row in rows]), "graph"
+        )
+
+    def _uncached(self, model: PreTrainedModel, inputs: Sequence[Mapping[str, Any]]) -> np.ndarray:
+        with tqdm(total=len(inputs), desc="Encoding the texts", unit="text", delay=1, mininterval=1) as progress:
+            return self._pooled(model, inputs, progress)
+
+    def _cached(self, keys: Sequence[str], inputs_of: Callable[[list[int]], Sequence[Any]], what: str) -> np.ndarray:
+        """Only what the cache lacks is computed, so an interrupted call picks up."""
+        vectors, is_missing = np.zeros((len(keys), self.width), np.float32), np.ones(len(keys), bool)
+        for found, cached in self._cache.read(keys):
             vectors[found], is_missing[found] = cached, False
-        missing = sorted(np.flatnonzero(is_missing).tolist(), key=lambda index: len(texts[index]))
-        with tqdm(total=len(missing), desc="Encoding the graph", unit="text", delay=0.5, mininterval=1) as progress:
+        missing = sorted(np.flatnonzero(is_missing).tolist(), key=lambda index: len(keys[index]))
+        with tqdm(total=len(missing), desc=f"Encoding the {what}", unit="text", delay=0.5, mininterval=1) as progress:
             for start in range(0, len(missing), _TEXTS_A_FILE):
                 part = missing[start : start + _TEXTS_A_FILE]
-                chosen = [texts[index] for index in part]
-                pooled = self._pooled(
-                    self._backbone, plain_inputs(self._backbone, self.tokenizer, chosen), progress
-                ).astype(np.float16)
-                self._cache.write(chosen, pooled)
+                pooled = self._pooled(self._backbone, inputs_of(part), progress).astype(np.float16)
+                self._cache.write([keys[index] for index in part], pooled)
                 vectors[part] = pooled
         return vectors
 

@@ -45,11 +45,17 @@ def require_hierarchy(graph: KnowledgeGraph) -> None:
         )
 
 
+def steps_of(graph: KnowledgeGraph) -> dict[str, list[str]]:
+    """The relations that lead `up` to a parent, and those that lead `down` to a child."""
+    hierarchy = hierarchy_of(graph) or []
+    downward = [each for each in hierarchy if _matches(_DOWNWARD, each) or _matches(_CONTAINING, each)]
+    return {"up": [each for each in hierarchy if each not in downward], "down": downward}
+
+
 def parents_matrix(graph: KnowledgeGraph) -> sparse.csr_matrix:
     """True at [child, parent]."""
     hierarchy = hierarchy_of(graph) or []
-    heads, relations, tails = graph.edges.T
-    downward = [each for each in hierarchy if _matches(_DOWNWARD, each) or _matches(_CONTAINING, each)]
+    (heads, relations, tails), downward = graph.edges.T, steps_of(graph)["down"]
     is_step, is_down = (np.isin(relations, list(map(graph.relations.index, each))) for each in (hierarchy, downward))
     children, parents = np.where(is_down, np.stack([tails, heads]), np.stack([heads, tails]))[:, is_step]
     steps = sparse.csr_matrix((np.ones(len(children), bool), (children, parents)), (len(graph), len(graph)))

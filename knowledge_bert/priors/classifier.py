@@ -1,9 +1,9 @@
 """A classifier's prior."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -14,19 +14,26 @@ from .base import Blend, Prior
 from .descriptions import describe, pairs_of, wordings_of
 from .ensemble import Ensemble
 from .grounding import Grounding, describe_grounding
+from .scope import Scope, gibberish_direction
 from .selection import Selection
 from .settings import DEFAULTS, FitSettings
-from .texts import Texts, encode_texts, indicator_matrix
+from .texts import Input, Texts, encode_texts, indicator_matrix
 
-_SCORERS_SHOWN = {"words": "their words", "unlabelled": "unlabelled texts"}
+_SCORERS_SHOWN = {name: name for name in ("descriptions", "links", "centroids", "examples")}
+_SCORERS_SHOWN |= {"words": "their words", "unlabelled": "unlabelled texts"}
+_FEW_LABELS = 0.1
 
-Inputs = Sequence[Mapping[str, Any]]
+Inputs = Sequence[Input | Sequence[Input]]
 
 
 class ClassifierPrior(Prior):
     """Scores each label of a text by what the graph says of it, and by the texts that it was fitted on.
 
-    Making one encodes the labels' descriptions. Its inputs are texts as the model's tokenizer gives them.
+    Making one encodes the labels' descriptions. Its inputs are texts as the model's tokenizer gives them, or
+    lists of a long text's windows.
+
+    Attributes:
+        scope: Once it is fitted: what tells the texts that fit no label.
     """
 
     def __init__(
@@ -34,9 +41,13 @@ class ClassifierPrior(Prior):
     ) -> None:
         self._grounding, self._encoder, self._is_multiple, self._settings = grounding, encoder, is_multiple, settings
         pairs, graph = pairs_of(grounding, settings), grounding.pack.graph if grounding.pack else None
-        descriptions = describe(pairs, wordings_of(pairs, grounding.labels, graph, grounding.names_only), encoder)
+        descriptions = describe(
+            pairs, *wordings_of(pairs, grounding.labels, graph, grounding.names_only, settings), encoder
+        )
         self._members = grounding.members[: 0 if encoder.entity_table is None else None] * (not grounding.names_only)
-        self.ensemble = Ensemble(descriptions, self._members, encoder.tokenizer.all_special_ids, is_multiple, settings)
+        self.ensemble = Ensemble(
+            descriptions, self._members, grounding.branches, encoder.tokenizer.all_special_ids, is_multiple, settings
+        )
 
     def _encoded(self, inputs: Inputs) -> Texts:
         return encode_texts(self._encoder, inputs, links=not self._grounding.names_only)
@@ -47,17 +58,34 @@ class ClassifierPrior(Prior):
         self.ensemble.fit(texts, targets, self._grounding.is_declared)
         self.threshold = self.ensemble.weights.threshold if self._is_multiple else None
         self._plan_fine_tuning(targets)
-        self.facts = self._facts(texts, targets)
+        self.facts, self._texts = self._facts(texts, targets), texts
+        negatives = [row for row, each in enumerate(labels) if self._grounding.negative in each]
+        rows = np.setdiff1d(np.arange(texts.size if len(texts.distinct) >= self._settings.min_texts else 0), negatives)
+        self.scope = Scope(self.ensemble.graph, gibberish_direction(self._encoder), texts, rows, len(labels))
         return self
 
     def scores(self, inputs: Inputs) -> np.ndarray:
         """The logits of each input's labels."""
         return self.ensemble.logits(self._encoded(inputs))
 
+    def spare_scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """The logits and the fits of the scope's spare rows."""
+        texts = self._texts.rows(self.scope.spare)
+        return self.ensemble.logits(texts), self.scope.fit_of(texts)
+
+    def left_out_logits(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the first labelled rows: as they are, and as if each had been left out."""
+        return self.ensemble.logits(self._texts.rows(slice(count))), self.ensemble.left_out_logits(count)
+
+    @property
+    def has_graphs_labels(self) -> bool:
+        return bool(self._grounding.is_grounded.any())
+
     def module(self) -> ClassPrior:
+        clauses = self.ensemble.graph.descriptions.clauses
         as_stored = json.loads(json.dumps(asdict(self._settings)))  # with lists for tuples
-        settings = {**as_stored, "names_only": self._grounding.names_only}
-        return ClassPrior.of(self.ensemble.buffers(), len(self._grounding.labels), settings)
+        settings = {**as_stored, "names_only": self._grounding.names_only, "clauses": len(clauses.rows)}
+        return ClassPrior.of(self.ensemble.buffers() | self.scope.buffers(), len(self._grounding.labels), settings)
 
     def _plan_fine_tuning(self, targets: sparse.csr_matrix) -> None:
         """The more of the work the graph does, the less the model moves from it."""
@@ -68,18 +96,17 @@ class ClassifierPrior(Prior):
         self.wants_fine_tuning = share < 0.5 or targets.shape[0] >= settings.rows_to_fine_tune * len(counts)
         if selection is Selection.UNEVEN:
             self.wants_fine_tuning = bool(np.quantile(counts, 0.1) >= settings.rows_to_fine_tune)
-        elif selection is not Selection.SAMPLE and self._grounding.is_declared:
+        elif self._grounding.is_declared and (selection is not Selection.SAMPLE or (counts == 0).mean() > _FEW_LABELS):
             # A head would learn that the labels without rows never occur.
             trust = float((counts > 0).mean()) ** 4
             self.blend, self.wants_fine_tuning = Blend(trust * self.blend.encoder, trust * self.blend.head), False
 
     def _facts(self, texts: Texts, targets: sparse.csr_matrix) -> list[tuple[str, object]]:
         selection, unlabelled = self.ensemble.selection, texts.size - targets.shape[0]
-        is_shown = {"links": self._members.nnz, "unlabelled": unlabelled, "guesses": False, "frequency": False}
         weights = [
-            f"{_SCORERS_SHOWN.get(name, name)} {weight:.1f}"
+            f"{_SCORERS_SHOWN[name]} {weight:.1f}"
             for name, weight in self.ensemble.weights.scorers.items()
-            if is_shown.get(name, True)
+            if name in _SCORERS_SHOWN and (name != "links" or self._members.nnz)
         ]
         is_fitted = selection in (Selection.SAMPLE, Selection.UNEVEN)
         facts = describe_grounding(self._grounding, self._favoured_entities(texts, targets))

@@ -1,6 +1,7 @@
 """What the graph says of each label, as vectors and as words."""
 
 import re
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.preprocessing import normalize
 
 from ..knowledge.encoder import Encoder
 from ..knowledge.graph import KnowledgeGraph
+from ..knowledge.hierarchy import parents_matrix
 from .grounding import Grounding
 from .settings import FitSettings
 from .texts import indicator_matrix
@@ -20,8 +22,13 @@ _ALIASES_BELOW = 2
 _DEFINITION_CHARACTERS = 400
 _DEFINITION_CHARACTERS_BELOW = 160
 _SENTENCES_IN_ALL = 5_000
+_CLAUSES_IN_ALL = 12_000
+_FEWEST_CLAUSES, _MOST_CLAUSES = 8, 40  # of each definition
+_ANCESTOR_LEVELS = 5
 
 _SENTENCE_BREAK = re.compile(r"(?<=[^\W\d_A-Z]{2}[.!?])\s+(?=[A-Z])|(?<=[。！？])")
+_CLAUSE_BREAK = re.compile(r"\((?:except|excluding)\b[^()]*\)|[,;:()，；：（）。、]|\.(?:\s|$)")
+_CATCH_ALL = re.compile(r"(all )?others?|misc(ellaneous|\.)?|general|n\.?e\.?c\.?")
 
 Wording = dict[str, float]  # some ways to say an entity, with their weights
 
@@ -40,11 +47,24 @@ class Pairs(NamedTuple):
     is_root: np.ndarray
 
 
+class Clauses(NamedTuple):
+    """Parts of definitions. A short text is often near one item of a long list, and far from the whole.
+
+    Attributes:
+        rows: The pair whose definition each is from.
+    """
+
+    rows: np.ndarray
+    weights: np.ndarray
+    wordings: list[Wording]
+
+
 class Descriptions(NamedTuple):
     """One for each of some `Pairs`.
 
     Attributes:
         words: `[descriptions, vocabulary]`: the weighted share of the entity's texts that hold each token.
+        vectors: Those of the descriptions, and then those of their `clauses`.
     """
 
     labels: np.ndarray
@@ -52,10 +72,25 @@ class Descriptions(NamedTuple):
     weights: np.ndarray
     vectors: np.ndarray
     words: sparse.csr_matrix
+    clauses: Clauses = Clauses(np.zeros(0, np.int64), np.zeros(0), [])
+
+    @property
+    def whole_vectors(self) -> np.ndarray:
+        return self.vectors[: len(self.labels)]
 
     @property
     def mean(self) -> np.ndarray:
-        return self.vectors.mean(0)
+        return self.whole_vectors.mean(0)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The description that each of the `vectors` belongs to."""
+        return np.append(np.arange(len(self.labels)), self.clauses.rows)
+
+    @property
+    def by_label(self) -> sparse.csr_matrix:
+        """`[labels, descriptions]`: the weights."""
+        return sparse.csr_matrix((self.weights, (self.labels, np.arange(len(self.labels)))), dtype=np.float32)
 
     @property
     def grounded_share(self) -> float:
@@ -102,10 +137,36 @@ def _wording(entity: dict[str, Any], aliases: int, characters: int, sentences: i
     return weights
 
 
-def wordings_of(pairs: Pairs, labels: list[str], graph: KnowledgeGraph | None, names_only: bool) -> list[Wording]:
+def _ancestors(graph: KnowledgeGraph, positions: np.ndarray) -> sparse.csr_matrix:
+    """A row for each position, which sums to 1. An ancestor counts half as much as its child."""
+    parents = normalize(parents_matrix(graph).astype(np.float32), "l1")
+    level = total = parents[positions]
+    for _ in range(_ANCESTOR_LEVELS):
+        level = level @ parents / 2
+        total = total + level
+    return normalize(total, "l1").tocsr()
+
+
+def _add_ancestors(wordings: list[Wording], graph: KnowledgeGraph, positions: np.ndarray, weight: float) -> None:
+    """The less an entity says of itself, the more its ancestors do. A name that others share says nearly nothing."""
+    names, ancestors = graph.entities["name"], _ancestors(graph, positions)
+    uses = Counter(name.casefold() for name in names.take(np.unique(positions)).to_pylist())
+    for wording, position, row in zip(wordings, positions.tolist(), ancestors, strict=True):
+        name, total = names[position].as_py(), sum(wording.values())
+        above = zip(names.take(row.indices).to_pylist(), row.data.tolist(), strict=True)
+        shares = [(each, share) for each, share in above if each != name]
+        is_vague = uses[name.casefold()] > 1 or _CATCH_ALL.fullmatch(name.casefold())
+        for each, share in shares:
+            wording[each] = wording.get(each, 0) + share * weight / total * (6 if is_vague else 1)
+
+
+def wordings_of(
+    pairs: Pairs, labels: list[str], graph: KnowledgeGraph | None, names_only: bool, settings: FitSettings
+) -> tuple[list[Wording], Clauses]:
     entities = iter(graph.entities.take(pairs.entities[pairs.entities > 0] - 1).to_pylist() if graph else ())
-    roots = max(int(pairs.is_root.sum()), 1)
-    of_root = min(_ALIASES_IN_ALL // roots, 100), _DEFINITION_CHARACTERS, _SENTENCES_IN_ALL // roots * (roots < 1000)
+    roots = np.flatnonzero(pairs.is_root)
+    count = max(len(roots), 1)
+    of_root = min(_ALIASES_IN_ALL // count, 100), _DEFINITION_CHARACTERS, _SENTENCES_IN_ALL // count * (count < 1000)
     of_others = _ALIASES_BELOW, _DEFINITION_CHARACTERS_BELOW, 0
 
     def wording(label: int, row: int, is_root: bool) -> Wording:
@@ -114,7 +175,29 @@ def wordings_of(pairs: Pairs, labels: list[str], graph: KnowledgeGraph | None, n
         entity = next(entities)
         return {entity["name"]: 1.0} if names_only else _wording(entity, *(of_root if is_root else of_others))
 
-    return list(map(wording, pairs.labels, pairs.entities, pairs.is_root))
+    wordings = list(map(wording, pairs.labels, pairs.entities, pairs.is_root))
+    if graph is None or names_only or not len(roots):
+        return wordings, Descriptions._field_defaults["clauses"]
+    positions = pairs.entities[roots] - 1
+    if settings.ancestors_weight:
+        _add_ancestors([wordings[row] for row in roots], graph, positions, settings.ancestors_weight)
+    definitions = dict(zip(roots.tolist(), graph.entities["definition"].take(positions).to_pylist(), strict=True))
+    return wordings, _clauses_of(definitions if settings.clauses_weight else {}, pairs, wordings, settings)
+
+
+def _clauses_of(definitions: dict[int, str], pairs: Pairs, wordings: list[Wording], settings: FitSettings) -> Clauses:
+    """Each clause is drawn halfway to its whole description, as it may say little alone."""
+    most = min(_CLAUSES_IN_ALL // max(sum(map(bool, definitions.values())), 1), _MOST_CLAUSES)
+    rows, weights, mixed = [], [], []
+    for row, definition in definitions.items() if most >= _FEWEST_CLAUSES else ():
+        parts = (each.strip()[:_DEFINITION_CHARACTERS_BELOW] for each in _CLAUSE_BREAK.split(definition))
+        clauses = [each for each in dict.fromkeys(parts) if len(each.encode()) > 3][:most]
+        total = sum(wordings[row].values())
+        for clause in clauses if len(clauses) > 1 else ():
+            rows.append(row)
+            weights.append(pairs.weights[row] * settings.clauses_weight / len(clauses) ** 0.7)
+            mixed.append(wordings[row] | {clause: total + wordings[row].get(clause, 0)})
+    return Clauses(np.array(rows, np.int64), np.array(weights), mixed)
 
 
 def _mixing(wordings: list[Wording]) -> tuple[list[str], sparse.csr_matrix]:
@@ -131,9 +214,14 @@ def vectors_of(wordings: list[Wording], encoder: Encoder) -> np.ndarray:
 
 
 def describe(
-    pairs: Pairs, wordings: list[Wording], encoder: Encoder, vectors: np.ndarray | None = None
+    pairs: Pairs, wordings: list[Wording], clauses: Clauses, encoder: Encoder, vectors: np.ndarray | None = None
 ) -> Descriptions:
     """The wordings are encoded, unless their `vectors` are known."""
-    texts, mixing = _mixing(wordings)
-    words = mixing @ indicator_matrix(encoder.token_ids(texts), encoder.vocabulary_size)
-    return Descriptions(*pairs[:3], vectors_of(wordings, encoder) if vectors is None else vectors, words)
+    texts, mixing = _mixing(wordings + clauses.wordings)
+    each = mixing @ indicator_matrix(encoder.token_ids(texts), encoder.vocabulary_size)
+    owners = indicator_matrix(clauses.rows[:, None].tolist(), len(wordings))
+    # A clause may be from beyond the part of a definition that was encoded whole.
+    words = each[: len(wordings)].maximum((owners.T @ each[len(wordings) :]).minimum(0.5)).tocsr()
+    if vectors is None:
+        vectors = vectors_of(wordings + clauses.wordings, encoder)
+    return Descriptions(*pairs[:3], vectors, words, clauses)

@@ -6,15 +6,18 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from .centroids import Centroids
 from .descriptions import Descriptions
-from .scorers import SCORES_AT_ONCE, ExampleScorers, GraphScorers, Scores, TextStatistics
-from .selection import Selection, selection_of
+from .scorers import SCORES_AT_ONCE, ExampleScorers, GraphScorers, Scores, TextStatistics, branch_scores
+from .selection import Selection, evening_weights, selection_of
 from .settings import FitSettings
 from .stacking import Weights, stack
 from .texts import Texts
 from .votes import strongest, vote_table
 
-_MAX_STACKED_ROWS = 6_000  # enough to weigh seven scorers
+_MAX_STACKED_ROWS = 6_000  # enough to weigh a dozen scorers
+_USUAL_NEARNESS = 0.35  # taken out where nearness is weighed by whether a label has rows, so that the two stay apart
+_SIGNED = {"guesses", "seen", "seen descriptions"}
 
 
 class Ensemble:
@@ -23,12 +26,14 @@ class Ensemble:
     Args:
         descriptions: What the graph says of each label.
         members: `[entities, labels]`: the linked entities that speak for each label.
+        branches: `[branches, labels]`: the labels below each entity of the tree.
         special_ids: The tokenizer's special tokens, which say nothing.
         is_multiple: Whether a text may have several labels.
 
     Attributes:
         weights: Those of the scorers, once it is fitted.
         selection: What the labelled rows were taken for, if there were any.
+        row_weights: What each labelled row counts for. They sum to the rows' effective number.
         graph_share: How much of the prior's lead over the majority label the graph has without any labels.
     """
 
@@ -36,12 +41,13 @@ class Ensemble:
         self,
         descriptions: Descriptions,
         members: sparse.csr_matrix,
+        branches: sparse.csr_matrix,
         special_ids: list[int],
         is_multiple: bool,
         settings: FitSettings,
     ) -> None:
         self._descriptions, self._members, self._special_ids = descriptions, members, special_ids
-        self._is_multiple, self.settings = is_multiple, settings
+        self._branches, self._is_multiple, self.settings = branches, is_multiple, settings
 
     def fit(self, texts: Texts, targets: sparse.csr_matrix, labels_are_declared: bool = True) -> Self:
         """The first of the `texts` are labelled, in random order, with a row of `targets` each. The rest are not.
@@ -53,107 +59,164 @@ class Ensemble:
             texts, targets = texts.rows(slice(0)), targets[:0]
         labelled, unlabelled = texts.rows(slice(targets.shape[0])), texts.rows(slice(targets.shape[0], None))
         statistics = TextStatistics.of(texts, settings.min_texts)
-        self._graph = GraphScorers(self._descriptions, self._members, statistics, self._special_ids, settings)
-        self._width, self._features = texts.vectors.shape[1], self._graph.dense_features(texts.rows(slice(0))).shape[1]
-        self._examples, self._self_trained, self._bias = None, None, np.zeros(targets.shape[1], np.float32)
-        self.selection, self.graph_share = None, 1.0
+        self.graph = GraphScorers(self._descriptions, self._members, statistics, self._special_ids, settings)
+        self._labelled, self._targets = labelled, targets
+        self._examples = self.selection = None
+        self._centroids: Centroids | None = None
+        self._self_trained: np.ndarray | None = None
+        self._biases: Scores = {}
+        self.row_weights = np.ones(labelled.size)
+        self._bias, self.graph_share = np.zeros(targets.shape[1], np.float32), 1.0
         if labelled.size:
-            self._examples = ExampleScorers(self._graph, labelled, targets)
-            self.selection = self._selection(labelled, unlabelled) if labels_are_declared else Selection.SAMPLE
-        if unlabelled.size:
-            is_sample = self.selection is Selection.SAMPLE or len(unlabelled.distinct) < settings.min_texts
-            self._self_trained = self._graph.self_trained(texts if is_sample else unlabelled)
-
+            self._examples = ExampleScorers(self.graph, labelled, targets)
+            self.selection = self._selection(unlabelled) if labels_are_declared else Selection.SAMPLE
+        self._is_stacked = self.selection in (Selection.SAMPLE, Selection.UNEVEN)
         # Of several labels, a text gets its best one and those that score nearly as well, until rows say otherwise.
-        scale = settings.self_training_scale if unlabelled.size else 1
-        unfitted = {name: scale * weight for name, weight in settings.graph_weights.items()}
+        unfitted = self._learn_from_texts(texts, unlabelled)
         self.weights = Weights(unfitted, best=float(self._is_multiple), offset=float(self._is_multiple))
-        if self._examples:
+        if labelled.size:
             rows = slice(min(SCORES_AT_ONCE // targets.shape[1], _MAX_STACKED_ROWS))
-            fit = self._fit_thresholds if self.selection is Selection.PARTIAL else self._fit_weights
-            fit(self._examples, labelled.rows(rows), targets[rows].toarray())
+            (self._fit_weights if self._is_stacked else self._fit_thresholds)(rows)
         return self
 
-    def _selection(self, labelled: Texts, unlabelled: Texts) -> Selection:
-        def guessed(texts: Texts) -> np.ndarray:
-            return np.array([label for _, guesses in self._graph.guesses(texts) for label in guesses.argmax(1)])
-
+    def _selection(self, unlabelled: Texts) -> Selection:
         assert self._examples is not None
-        return selection_of(self._examples.counts, guessed(labelled), guessed(unlabelled))
+        of_labelled, of_others = self._examples.guesses, self.graph.guesses(unlabelled)
+        guessed = (np.asarray(each.argmax(1)).ravel() for each in (of_labelled, of_others))
+        selection = selection_of(self._examples.counts, *guessed)
+        if selection is Selection.UNEVEN:
+            self.row_weights = _effective(evening_weights(self._targets, of_others.mean(0).A1))
+        return selection
 
-    def _graph_scores(self, texts: Texts) -> Scores:
-        scores = self._graph.scores(texts)
+    def _learn_from_texts(self, texts: Texts, unlabelled: Texts) -> dict[str, float]:
+        """Returns the weights of a model that has no labelled rows to fit them on."""
+        settings, weights = self.settings, self.settings.graph_weights
+        # Rows that are a start on some labels would draw the other labels' texts to those.
+        rows = slice(None if self._is_stacked else 0)
+        if len(unlabelled.distinct) < settings.min_texts and not self._is_stacked:
+            unlabelled = texts if unlabelled.size else unlabelled
+        # A text with several labels lies in no one label's cluster.
+        if not self._is_multiple and (unlabelled.size or self._is_stacked):
+            self._centroids = Centroids(self.graph, self._labelled.rows(rows), self._targets[rows], unlabelled)
+            weights["centroids"] = self._centroids.weight
+        if len(unlabelled.distinct) < settings.min_texts:
+            return weights
+        # Guesses that a labelled row has steered would carry its label into its own left-out scores.
+        guesses = (
+            self._centroids.guesses if self._centroids and not self._is_stacked else self.graph.guesses(unlabelled)
+        )
+        self._self_trained = self.graph.self_trained(unlabelled, guesses)
+        self._biases = {"guessed branches": branch_scores(self._branches, guesses.sum(0).A)}
+        weights |= {"unlabelled": settings.unlabelled_weight, "guessed branches": settings.branches_weight}
+        scale = settings.self_training_scale / (1 + weights.get("centroids", 0) / max(settings.descriptions_weight, 1))
+        return {name: scale * weight for name, weight in weights.items()}
+
+    def _count_scores(self, counts: np.ndarray) -> Scores:
+        """`counts` are each label's rows, `[texts or 1, labels]`."""
+        scores = {"frequency": np.log(counts + 0.5), "seen": np.sign(counts)}
+        return scores | {"branches": branch_scores(self._branches, counts)}
+
+    def _scores(self, texts: Texts, left_out: slice | None = None) -> Scores:
+        """With `left_out`, the texts are those labelled rows, and each is scored as if the fit had lacked it."""
+        scores = self.graph.scores(texts) | self._biases
         if self._self_trained is not None:
-            scores["unlabelled"] = self._graph.dense_features(texts) @ self._self_trained
-        return scores
+            scores["unlabelled"] = self.graph.dense_features(texts) @ self._self_trained
+        if centroids := self._centroids:
+            held = left_out if self._is_stacked else None
+            scores["centroids"] = centroids.left_out_scores(texts, held) if held else centroids.scores(texts)
+        if examples := self._examples:
+            counts = examples.counts - (self._targets[left_out].toarray() if left_out else np.zeros((1, 1), np.float32))
+            scores |= examples.left_out_scores(texts, left_out) if left_out else examples.scores(texts)
+            scores |= self._count_scores(counts.astype(np.float32))
+            scores["seen descriptions"] = scores["seen"] * (scores["descriptions"] - _USUAL_NEARNESS)
+        return {name: np.broadcast_to(each, scores["descriptions"].shape) for name, each in scores.items()}
 
-    def _fit_weights(self, examples: ExampleScorers, texts: Texts, targets: np.ndarray) -> None:
-        settings, unaided = self.settings, self._graph_scores(texts)
-        scores = unaided | examples.left_out_scores(texts, targets)
+    def _fit_weights(self, rows: slice) -> None:
+        settings, targets, counts = self.settings, self._targets[rows].toarray(), self._targets.getnnz(axis=0)
+        scores = self._scores(self._labelled.rows(rows), rows)
         # A label's bare name may be a code that says nothing, so it is trusted less to begin with.
         trust = max(self._descriptions.grounded_share, 0.25)
-        start = {name: trust * weight for name, weight in settings.graph_weights.items()}
-        start |= {"examples": settings.examples_weight, "guesses": 0.0, "frequency": settings.frequency_weight}
-        signed, row_weights = {"guesses"}, None
-        if self.selection is Selection.UNEVEN:
-            row_weights = np.where(targets.any(1), (targets / examples.counts.clip(1)).max(1), 1 / len(targets))
-            row_weights *= row_weights.sum() / np.square(row_weights).sum()  # to sum to their effective number
-            signed, start = {"guesses", "frequency"}, start | {"frequency": 0.0}
+        start = dict.fromkeys(scores, 0.0) | {name: trust * each for name, each in self.weights.scorers.items()}
+        start |= {"examples": settings.examples_weight, "frequency": settings.frequency_weight}
+        row_weights = self.row_weights[rows] * np.where(targets @ counts == 1, settings.single_row_weight, 1.0)
+        unfitted = self.weights
         self.weights = stack(
             scores,
             targets,
-            self.weights._replace(scorers=start),
+            unfitted._replace(scorers=start),
             stiffness=settings.stiffness,
-            signed=signed,
+            signed={*_SIGNED, "frequency"} if self.selection is Selection.UNEVEN else _SIGNED,
             is_multiple=self._is_multiple,
-            row_weights=row_weights,
+            row_weights=_effective(row_weights),
         )
 
-        def lead(logits: np.ndarray) -> float:
-            return targets[np.arange(len(logits)), logits.argmax(1)].mean() - targets.mean(0).max()
+        def lead(weights: Weights) -> float:
+            return targets[np.arange(len(targets)), weights.sum_of(scores).argmax(1)].mean() - targets.mean(0).max()
 
-        unfitted, fitted = lead(Weights(settings.graph_weights).sum_of(unaided)), lead(self.weights.sum_of(scores))
-        self.graph_share = float(np.clip(unfitted / max(fitted, 0.01), 0, 1))
+        unaided = Weights(settings.graph_weights | {"unlabelled": settings.unlabelled_weight})
+        self.graph_share = float(np.clip(lead(unaided) / max(lead(self.weights), 0.01), 0, 1))
 
-    def _fit_thresholds(self, examples: ExampleScorers, texts: Texts, targets: np.ndarray) -> None:
+    def _fit_thresholds(self, rows: slice) -> None:
         """The graph keeps its weights. A label with rows gains only where a text scores nearly as its own rows do."""
-        settings = self.settings
+        settings, examples = self.settings, self._examples
+        texts, targets = self._labelled.rows(rows), self._targets[rows].toarray()
+        assert examples is not None
         left_out, fitted = (
             (each["examples"] * targets).sum(0) / targets.sum(0).clip(1)
-            for each in (examples.left_out_scores(texts, targets), examples.scores(texts))
+            for each in (examples.left_out_scores(texts, rows), examples.scores(texts))
         )
         # A label's only row has no left-out score to go by.
         self._bias -= settings.partial_weight * settings.partial_threshold * np.maximum(left_out, fitted / 2)
         self.weights.scorers["examples"] = settings.partial_weight
 
-    def logits(self, texts: Texts) -> np.ndarray:
-        scores = self._graph_scores(texts) | (self._examples.scores(texts) if self._examples else {})
-        logits = self.weights.sum_of(scores) + self._bias
+    def _summed(self, scores: Scores) -> np.ndarray:
+        logits = self.weights.sum_of(scores).astype(np.float32) + self._bias
         return logits - self.weights.best * logits.max(1, keepdims=True) + self.weights.offset
+
+    def logits(self, texts: Texts) -> np.ndarray:
+        parts = [self._summed(self._scores(part)) for part in self.graph.parts(texts)]
+        return np.vstack([np.zeros((0, len(self._bias)), np.float32), *parts])
+
+    def left_out_logits(self, count: int) -> np.ndarray:
+        """Those of the first labelled rows, each as if the scorers had been fitted without it."""
+        size = max(SCORES_AT_ONCE // len(self._bias), 1)
+        parts = (slice(start, min(start + size, count)) for start in range(0, count, size))
+        return np.vstack([self._summed(self._scores(self._labelled.rows(rows), rows)) for rows in parts])
 
     def buffers(self) -> dict[str, torch.Tensor]:
         """Those of a `ClassPrior`, the module that gives the same logits."""
-        graph, examples, weight = self._graph, self._examples, self.weights.scorers
-        linear, bias = np.zeros((self._features, graph.label_count), np.float32), self._bias.copy()
-        words = sparse.csr_matrix(graph.word_labels.shape, dtype=np.float32)
+        graph, examples, weight = self.graph, self._examples, self.weights.scorers
+        features = graph.dense_features(self._labelled.rows(slice(0))).shape[1]
+        linear, biases = np.zeros((features, graph.label_count), np.float32), {"none": np.zeros(1), **self._biases}
+        words, by_label = sparse.csr_matrix(graph.word_labels.shape, dtype=np.float32), np.zeros(graph.label_count)
         if self._self_trained is not None:
             linear += weight["unlabelled"] * self._self_trained
         if examples:
             learned = self.weights.sum_of(examples.weights).astype(np.float32)
-            linear[:, examples.labels] += learned[: self._features]
-            by_word = self.settings.word_share**0.5 * learned[self._features :]
+            linear[:, examples.labels] += learned[:features]
+            by_word = self.settings.word_share**0.5 * learned[features:]
             words = strongest(by_word, examples.words, examples.labels, words.shape)
-            bias += weight.get("frequency", 0) * np.log(examples.counts + 0.5)
-        text_weights, vector_weights, constant = graph.as_layers(linear, self._width)
+            biases |= self._count_scores(examples.counts[None])
+            by_label = weight.get("seen descriptions", 0) * np.sign(examples.counts)
+        text_weights, vector_weights, bias = graph.as_layers(linear, len(graph.centre))
+        bias = bias + self._bias + self.weights.sum_of(biases).ravel() - _USUAL_NEARNESS * by_label
+        if self._centroids:
+            directions = weight["centroids"] * self._centroids.directions
+            text_weights, bias = text_weights + directions, bias - directions @ graph.centre
         arrays = {
             "best_weight": [self.weights.best],
             "offset": [self.weights.offset],
             "text_weights": text_weights,
             "vector_weights": vector_weights,
-            "bias": bias + constant,
+            "label_nearness": by_label,
+            "bias": bias,
         }
         floats = {name: torch.from_numpy(np.ascontiguousarray(each, np.float32)) for name, each in arrays.items()}
         return floats | graph_buffers(graph, weight, words)
+
+
+def _effective(weights: np.ndarray) -> np.ndarray:
+    return weights * weights.sum() / np.square(weights).sum()
 
 
 def graph_buffers(
@@ -162,9 +225,9 @@ def graph_buffers(
     """The buffers that depend on the graph."""
     arrays = {
         "centre": graph.centre,
-        "key_entities": graph.descriptions.entities,
+        "key_entities": graph.descriptions.entities[graph.descriptions.rows],
         "nearness_weight": np.array([weight["descriptions"]], np.float32),
-        "graph_weights": np.array([weight["words"], weight["links"]], np.float32),
+        "graph_weights": np.array([weight["words"], weight["links"], weight.get("centroids", 0)], np.float32),
         "word_rarity": graph.rarity,
         **vote_table("word", weight["words"] * graph.word_labels + learned_words),
         **vote_table("entity", weight["links"] * graph.entity_labels),

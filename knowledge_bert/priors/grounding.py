@@ -34,6 +34,7 @@ class Grounding(NamedTuple):
         members: The same, with all that lies below them.
         kind: "graph"; or "names", for a prior that knows only the names of the labels' own entities.
         is_declared: The user named the labels, which were not just taken from the labelled rows.
+        negative: The number of the label for texts that no other fits.
     """
 
     labels: list[str]
@@ -43,6 +44,7 @@ class Grounding(NamedTuple):
     pack: KnowledgePack | None = None
     finder: Finder | None = None
     is_declared: bool = True
+    negative: int | None = None
 
     @property
     def names_only(self) -> bool:
@@ -50,10 +52,20 @@ class Grounding(NamedTuple):
 
     @property
     def are_entities(self) -> bool:
-        """Whether every label is the id of its one root."""
-        if self.finder is None or (positions := self.finder.with_ids(self.labels)).min() < 0:
+        """Whether every label is the id of its one root. The negative label may be anything."""
+        kept = [number for number in range(len(self.labels)) if number != self.negative]
+        if self.finder is None or (positions := self.finder.with_ids(self.labels)[kept]).min() < 0:
             return False
-        return not (self.roots != marking(positions[:, None].tolist(), self.roots.shape[0])).nnz
+        return not (self.roots[:, kept] != marking(positions[:, None].tolist(), self.roots.shape[0])).nnz
+
+    @property
+    def branches(self) -> sparse.csr_matrix:
+        """`[branches, labels]`: the labels below each entity that has several below it, and not all."""
+        if self.pack is None or self.names_only:
+            return sparse.csr_matrix((0, len(self.labels)), dtype=np.float32)
+        above = all_below(parents_matrix(graph_of(self.pack.lexicon)).T.tocsr(), self.roots)
+        sizes = above.getnnz(axis=1)
+        return above[(sizes > 1) & (sizes < len(self.labels))].astype(np.float32)
 
     @property
     def is_grounded(self) -> np.ndarray:

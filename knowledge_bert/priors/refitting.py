@@ -5,7 +5,7 @@ stays, and follows the entities that moved.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,8 @@ from torch import Tensor
 from ..knowledge.editing import GraphEdit
 from ..knowledge.encoder import Encoder
 from ..knowledge.hierarchy import all_below, marking, members_of, parents_matrix
+from ..runtime.modeling_prior import unit_vectors
+from .centroids import described_centroids
 from .descriptions import Descriptions, Pairs, describe, pairs_of, vectors_of, wordings_of
 from .ensemble import graph_buffers
 from .grounding import Grounding
@@ -25,6 +27,8 @@ from .votes import votes_in
 
 _ROUNDING = 2e-3  # of half precision
 _MOVE_PENALTY = 0.1
+# Format 2 stores none of these.
+_EARLIER_SETTINGS = {"words_weight": 6.5, "ancestors_weight": 0, "clauses_weight": 0}
 
 
 class Refitted(NamedTuple):
@@ -33,6 +37,7 @@ class Refitted(NamedTuple):
     buffers: dict[str, Tensor]
     labels: list[str]
     sources: np.ndarray
+    settings: Mapping[str, Any] = {}  # those of the prior that have changed
 
 
 def _roots_after(edit: GraphEdit, roots: sparse.csr_matrix) -> sparse.csr_matrix:
@@ -53,32 +58,28 @@ def _labels_after(edit: GraphEdit, roots: sparse.csr_matrix, labels: list[str]) 
     tops = marking([np.flatnonzero(was_label & ~(parents @ was_label)).tolist()], len(edit.before))
     excluded = all_below(parents, tops) > sparse.csr_matrix(was_label[:, None])
     is_label = all_below(parents_matrix(edit.after), _roots_after(edit, tops)).getnnz(axis=1) > 0
-    is_label |= len(labels) + excluded.nnz == len(edit.before)
+    is_label |= was_label.sum() + excluded.nnz == len(edit.before)
     positions = np.flatnonzero(is_label & (_roots_after(edit, excluded).getnnz(axis=1) == 0))
     if len(positions) < 2:
         raise ValueError("Fewer than two labels would be left. Keep more entities.")
-    return edit.after.entities["id"].take(positions).to_pylist(), marking(positions[:, None].tolist(), len(edit.after))
+    bare = [labels[number] for number in np.flatnonzero(roots.getnnz(axis=0) == 0)]  # the negative label
+    groups: list[list[int]] = [*positions[:, None].tolist(), *([] for _ in bare)]
+    return edit.after.entities["id"].take(positions).to_pylist() + bare, marking(groups, len(edit.after))
 
 
-def _stored_pairs(buffers: Mapping[str, Tensor]) -> Pairs:
-    labels, entities, weights = (buffers[f"key_{name}"].numpy() for name in ("labels", "entities", "weights"))
+def _stored_pairs(buffers: Mapping[str, Tensor], clauses: int) -> Pairs:
+    whole = len(buffers["keys"]) - clauses
+    labels, entities, weights = (buffers[f"key_{name}"][:whole].numpy() for name in ("labels", "entities", "weights"))
     # Each label's own entities come first, and have one weight.
     firsts = np.zeros(labels.max() + 1, np.int64)
     firsts[labels[::-1]] = np.arange(len(labels))[::-1]
     return Pairs(labels, entities, weights, (weights == weights[firsts[labels]]) & (entities > 0))
 
 
-def knows_only_names(buffers: Mapping[str, Tensor]) -> bool:
+def _knows_only_names(buffers: Mapping[str, Tensor]) -> bool:
     """Format 2 does not record it. Such a prior has no entity below a label, and no link counts."""
-    pairs = _stored_pairs(buffers)
+    pairs = _stored_pairs(buffers, 0)
     return bool((pairs.is_root | (pairs.entities == 0)).all() and not buffers["entity_weights"].any())
-
-
-def _stored_vectors(buffers: Mapping[str, Tensor]) -> np.ndarray:
-    """A key is the direction from the centre to a unit vector."""
-    keys, centre = buffers["keys"].float().numpy(), buffers["centre"].numpy()
-    along = keys @ centre
-    return centre + keys * (np.sqrt(along**2 + 1 - centre @ centre) - along)[:, None]
 
 
 def _moved(weights: np.ndarray, descriptions: Descriptions, old_labels: np.ndarray) -> np.ndarray:
@@ -86,7 +87,7 @@ def _moved(weights: np.ndarray, descriptions: Descriptions, old_labels: np.ndarr
     rows = np.flatnonzero((old_labels >= 0) & (old_labels != descriptions.labels))
     if not len(rows) or not weights.any():
         return weights
-    vectors, old, new = descriptions.vectors, old_labels[rows], descriptions.labels[rows]
+    vectors, old, new = descriptions.whole_vectors, old_labels[rows], descriptions.labels[rows]
     gaps = (vectors[rows] * (weights[old] - weights[new])).sum(1).clip(0)
     places = np.append(new, old), np.tile(rows, 2)
     changes = sparse.csr_matrix((np.append(gaps, -gaps), places), (len(weights), len(vectors)))
@@ -101,10 +102,15 @@ def refit_classifier(
     encoder: Encoder,
     *,
     labels_from_graph: bool,
-    names_only: bool,
-    settings: FitSettings,
+    stored_settings: Mapping[str, Any],
 ) -> Refitted:
-    pairs, special_ids = _stored_pairs(buffers), encoder.tokenizer.all_special_ids
+    given: dict[str, Any] = {**_EARLIER_SETTINGS, **stored_settings}
+    names_only, clause_count = given.pop("names_only", _knows_only_names(buffers)), given.pop("clauses", 0)
+    settings, pairs, special_ids = (
+        FitSettings.of(given),
+        _stored_pairs(buffers, clause_count),
+        encoder.tokenizer.all_special_ids,
+    )
     places = pairs.entities[pairs.is_root] - 1, pairs.labels[pairs.is_root]
     old_roots = sparse.csr_matrix((np.ones(len(places[0]), bool), places), (len(edit.before), len(labels)))
     if labels_from_graph:
@@ -119,15 +125,19 @@ def refit_classifier(
         (np.ones(len(kept), np.float32), (sources[kept], kept)), (len(labels), len(sources))
     )
 
-    old_wordings = wordings_of(pairs, labels, edit.before, names_only)
-    old = describe(pairs, old_wordings, encoder, _stored_vectors(buffers))
+    old_wordings, old_clauses = wordings_of(pairs, labels, edit.before, names_only, settings)
+    vectors = unit_vectors(buffers["keys"], buffers["centre"]).numpy()
+    old = describe(pairs, old_wordings, old_clauses, encoder, vectors)
     members = roots if names_only else members_of(parents_matrix(edit.after), roots)
     new_pairs = pairs_of(Grounding(new_labels, roots, members), settings)
-    wordings = wordings_of(new_pairs, new_labels, edit.after, names_only)
-    known = {tuple(each.items()): vector for each, vector in zip(old_wordings, old.vectors, strict=True)}
-    if unknown := [each for each in wordings if tuple(each.items()) not in known]:
+    wordings, clauses = wordings_of(new_pairs, new_labels, edit.after, names_only, settings)
+    known = {
+        tuple(each.items()): vector for each, vector in zip(old_wordings + old_clauses.wordings, vectors, strict=True)
+    }
+    if unknown := [each for each in wordings + clauses.wordings if tuple(each.items()) not in known]:
         known |= zip((tuple(each.items()) for each in unknown), vectors_of(unknown, encoder), strict=True)
-    new = describe(new_pairs, wordings, encoder, np.stack([known[tuple(each.items())] for each in wordings]))
+    vectors = np.stack([known[tuple(each.items())] for each in wordings + clauses.wordings])
+    new = describe(new_pairs, wordings, clauses, encoder, vectors)
 
     statistics = TextStatistics.behind(old, buffers["centre"].numpy(), buffers["word_rarity"].numpy())
     has_links = len(buffers["entity_rows"]) > 1
@@ -140,8 +150,12 @@ def refit_classifier(
     learned = stored - (weight["words"] * before.word_labels).multiply(stored != 0)
     learned = learned.multiply(abs(learned) > _ROUNDING * abs(stored)).tocsr()
 
-    layers = {name: renumbering.T @ buffers[name].numpy() for name in ("text_weights", "vector_weights", "bias")}
-    layers["bias"][sources < 0] = buffers["bias"].min()  # as of a label without rows
+    by_label = buffers.keys() & {"text_weights", "vector_weights", "bias", "label_nearness"}
+    layers, is_new = {name: renumbering.T @ buffers[name].numpy() for name in by_label}, sources < 0
+    # A new label is like the least likely one, and its centroid is that of its descriptions.
+    layers["text_weights"][is_new] = weight["centroids"] * described_centroids(after)[is_new]
+    least = (buffers["bias"] + buffers["text_weights"] @ buffers["centre"]).min().item()
+    layers["bias"][is_new] = least - layers["text_weights"][is_new] @ after.centre
     # For each description, the label that its entity has lost, or -1.
     was = dict(zip(edit.new_rows[old.entities].tolist(), renumbering[old.labels].argmax(1).A1.tolist(), strict=True))
     old_labels = np.array(
@@ -149,15 +163,16 @@ def refit_classifier(
     )
     layers["text_weights"] = _moved(layers["text_weights"], new, old_labels)
     tensors = {name: torch.from_numpy(np.ascontiguousarray(each, np.float32)) for name, each in layers.items()}
-    return Refitted({**buffers, **tensors, **graph_buffers(after, weight, learned @ renumbering)}, new_labels, sources)
+    tensors |= graph_buffers(after, weight, learned @ renumbering)
+    return Refitted({**buffers, **tensors}, new_labels, sources, {"clauses": len(clauses.rows)})
 
 
 def _graph_weights(buffers: Mapping[str, Tensor], settings: FitSettings) -> dict[str, float]:
     nearness = buffers["nearness_weight"].item()
     # Format 2 stores neither: the words' weight began in this ratio, and a link with one label has the whole weight.
     guessed = [nearness * settings.words_weight / settings.descriptions_weight, buffers["entity_weights"].max().item()]
-    words, links = buffers["graph_weights"].tolist() if "graph_weights" in buffers else guessed
-    return {"descriptions": nearness, "words": words, "links": links}
+    words, links, centroids = buffers["graph_weights"].tolist() if "graph_weights" in buffers else [*guessed, 0]
+    return {"descriptions": nearness, "words": words, "links": links, "centroids": centroids}
 
 
 def refit_tagger(

@@ -11,10 +11,12 @@ from sklearn.preprocessing import normalize
 from ..runtime.modeling_prior import description_shares, nearness
 from .descriptions import Descriptions
 from .settings import FitSettings
+from .stacking import Weights
 from .texts import Texts, unit_rows
 
 SCORES_AT_ONCE = 3_000_000
 _CONSTANT_SHARE = 0.1
+_CANDIDATES = 24  # labels that a guess is spread over
 _MAX_WORDS = 6_000  # fitting takes the square of this in memory
 _MAX_GUESSED_LABELS = 3_000
 _TEXTS_LIKE_DESCRIPTIONS = 20  # in the centre, the descriptions' mean counts as this many texts
@@ -67,11 +69,9 @@ class GraphScorers:
         self.centre, self.rarity = statistics.centre(descriptions), statistics.rarity(descriptions)
         self.rarity[special_ids] = 0
         self.keys = torch.from_numpy(normalize(descriptions.vectors - self.centre)).half()
-        self.key_labels = torch.from_numpy(descriptions.labels).long()
-        self.key_weights = torch.from_numpy(descriptions.weights).float()
-        pairs = descriptions.weights, (descriptions.labels, np.arange(len(descriptions.labels)))
-        by_label = sparse.csr_matrix(pairs, dtype=np.float32) @ descriptions.words
-        self.word_labels = self.word_features(by_label.sqrt()).T.tocsr()
+        self.key_labels = torch.from_numpy(descriptions.labels[descriptions.rows]).long()
+        self.key_weights = torch.from_numpy(np.append(descriptions.weights, descriptions.clauses.weights)).float()
+        self.word_labels = self.word_features((descriptions.by_label @ descriptions.words).sqrt()).T.tocsr()
         no_entity = sparse.csr_matrix((1, self.label_count))
         self.entity_labels = normalize(sparse.vstack([no_entity, members], format="csr", dtype=np.float32), "l1")
 
@@ -88,28 +88,60 @@ class GraphScorers:
         entity_scale = self.settings.entity_share**0.5
         return weights[:width].T, entity_scale * weights[width:-1].T, _CONSTANT_SHARE**0.5 * weights[-1]
 
+    def parts(self, texts: Texts) -> Iterator[Texts]:
+        """Small enough to score at once."""
+        return texts.parts(max(SCORES_AT_ONCE // len(self.keys), 1))
+
     def scores(self, texts: Texts) -> Scores:
-        vectors, centre, temperature = *map(torch.from_numpy, (texts.vectors, self.centre)), self.settings.temperature
-        shares = description_shares(vectors, centre, self.keys, self.key_weights, temperature)[1]
+        centre, keys, temperature = torch.from_numpy(self.centre), self.keys.float(), self.settings.temperature
+        near = [np.zeros((0, self.label_count), np.float32)]
+        for part in self.parts(texts):
+            shares = description_shares(torch.from_numpy(part.vectors), centre, keys, self.key_weights, temperature)[1]
+            near.append(nearness(shares, self.key_labels, self.label_count, temperature).numpy())
         return {
-            "descriptions": nearness(shares, self.key_labels, self.label_count, temperature).numpy(),
+            "descriptions": np.vstack(near),
             "words": (self.word_features(texts.words) @ self.word_labels).toarray(),
             "links": (texts.entities @ self.entity_labels).toarray(),
         }
 
-    def guesses(self, texts: Texts) -> Iterator[tuple[Texts, np.ndarray]]:
-        """Parts of the texts, each with the probabilities of its labels."""
-        weights = self.settings.graph_weights
-        for part in texts.parts(max(SCORES_AT_ONCE // len(self.keys), 1)):
-            logits = sum(weights[name] * each for name, each in self.scores(part).items())
-            yield part, softmax(self.settings.guess_sharpness * logits, axis=1)
+    def logits(self, texts: Texts) -> np.ndarray:
+        return Weights(self.settings.graph_weights).sum_of(self.scores(texts))
 
-    def self_trained(self, texts: Texts) -> np.ndarray:
-        """A regression on the graph's own guesses. It spreads them to like texts, and learns the common labels."""
+    def guesses(self, texts: Texts) -> sparse.csr_matrix:
+        """The probabilities of each text's likeliest labels."""
+        parts = [likeliest(self.settings.guess_sharpness * self.logits(part)) for part in self.parts(texts)]
+        return sparse.vstack([sparse.csr_matrix((0, self.label_count), dtype=np.float32), *parts], format="csr")
+
+    def self_trained(self, texts: Texts, guesses: sparse.csr_matrix) -> np.ndarray:
+        """A regression on guesses. It spreads them to like texts, and learns the common labels."""
         features = self.dense_features(texts)
-        moments = sum(self.dense_features(part).T @ guesses for part, guesses in self.guesses(texts))
         penalty = self.settings.guess_penalty * np.eye(features.shape[1], dtype=np.float32)
-        return linalg.solve(features.T @ features + penalty, moments, assume_a="pos")
+        return linalg.solve(features.T @ features + penalty, (guesses.T @ features).T, assume_a="pos")
+
+
+def best_columns(logits: np.ndarray) -> np.ndarray:
+    count = min(_CANDIDATES, logits.shape[1])
+    return np.argpartition(-logits, count - 1, axis=1)[:, :count]
+
+
+def at_columns(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_matrix:
+    places = np.arange(len(columns)).repeat(columns.shape[1]), columns.ravel()
+    return sparse.csr_matrix((values.ravel(), places), (len(columns), width), dtype=np.float32)
+
+
+def likeliest(logits: np.ndarray) -> sparse.csr_matrix:
+    columns = best_columns(logits)
+    return at_columns(softmax(np.take_along_axis(logits, columns, 1), axis=1), columns, logits.shape[1])
+
+
+def branch_scores(branches: sparse.csr_matrix, counts: np.ndarray) -> np.ndarray:
+    """For each label, how much more common its branches are than their size would make them, as a mean log ratio.
+
+    `branches` is `[branches, labels]`, and `counts` is `[rows, labels]`.
+    """
+    expected = counts.sum(1, keepdims=True) * branches.getnnz(axis=1) / branches.shape[1]
+    shares = branches @ sparse.diags(1 / branches.getnnz(axis=0).clip(1))
+    return (np.log((counts @ branches.T + 1) / (expected + 1)) @ shares).astype(np.float32)
 
 
 class ExampleScorers:
@@ -119,30 +151,29 @@ class ExampleScorers:
         words: The tokens that are features, after the dense ones.
         labels: Those that are fitted: all that have a row, and those that the graph guesses most.
         weights: For each scorer, `[features, labels]`.
+        guesses: The graph's, for the labelled rows.
     """
 
     def __init__(self, graph: GraphScorers, texts: Texts, targets: sparse.csr_matrix) -> None:
         self._graph, settings = graph, graph.settings
         self.counts, holders = targets.getnnz(axis=0), texts.holders(settings.min_texts) * (graph.rarity > 0)
         self.words = np.sort(np.argsort(-holders, kind="stable")[: min(np.count_nonzero(holders), _MAX_WORDS)])
-        guessed = np.argsort(-sum(guesses.sum(0) for _, guesses in graph.guesses(texts)), kind="stable")
+        self.guesses = graph.guesses(texts)
+        guessed = np.argsort(-self.guesses.sum(0).A1, kind="stable")
         self.labels = np.union1d(np.flatnonzero(self.counts), guessed[:_MAX_GUESSED_LABELS])
 
         dense, words = self._features(texts)
         mixed = words.T @ dense
         gram = np.block([[dense.T @ dense, mixed.T], [mixed, (words.T @ words).toarray()]])
         gram[np.diag_indices_from(gram)] += settings.example_penalty
-        self._inverse = linalg.inv(gram.T, overwrite_a=True)
-        of_guesses = sum(self._moments(part, guesses[:, self.labels]) for part, guesses in graph.guesses(texts))
-        of_labels = sparse.vstack([sparse.csr_matrix(dense.T), words.T]) @ targets[:, self.labels]
-        self.weights = {"examples": self._inverse @ of_labels.toarray(), "guesses": self._inverse @ of_guesses}
+        self._inverse = np.ascontiguousarray(linalg.inv(gram.T, overwrite_a=True))
+        features = sparse.vstack([sparse.csr_matrix(dense.T), words.T])
+        self._wanted = {"examples": targets[:, self.labels], "guesses": self.guesses[:, self.labels]}
+        self.weights = {name: self._inverse @ (features @ each).toarray() for name, each in self._wanted.items()}
 
     def _features(self, texts: Texts) -> tuple[np.ndarray, sparse.csr_matrix]:
         words = self._graph.settings.word_share**0.5 * self._graph.word_features(texts.words)[:, self.words]
         return self._graph.dense_features(texts), words
-
-    def _moments(self, texts: Texts, targets: np.ndarray) -> np.ndarray:
-        return np.vstack([each.T @ targets for each in self._features(texts)])
 
     def _times(self, texts: Texts, matrix: np.ndarray) -> np.ndarray:
         dense, words = self._features(texts)
@@ -154,21 +185,18 @@ class ExampleScorers:
         return widened
 
     def scores(self, texts: Texts) -> Scores:
-        scores = {name: self._of_all_labels(self._times(texts, each)) for name, each in self.weights.items()}
-        return {**scores, "frequency": np.tile(np.log(self.counts + 0.5, dtype=np.float32), (texts.size, 1))}
+        return {name: self._of_all_labels(self._times(texts, each)) for name, each in self.weights.items()}
 
-    def left_out_scores(self, texts: Texts, targets: np.ndarray) -> Scores:
-        """What each of some labelled rows would get if it were left out, which ridge gives in closed form."""
+    def left_out_scores(self, texts: Texts, rows: slice) -> Scores:
+        """What each of these labelled rows would get if it were left out, which ridge gives in closed form."""
         dense, words = self._features(texts)
-        spread, width = self._times(texts, np.ascontiguousarray(self._inverse)), dense.shape[1]
+        spread, width = self._times(texts, self._inverse), dense.shape[1]
         leverage = (spread[:, :width] * dense).sum(1, keepdims=True) + np.asarray(
             words.multiply(spread[:, width:]).sum(1)
         )
-        wanted = {"examples": targets, "guesses": np.vstack([guesses for _, guesses in self._graph.guesses(texts)])}
-        scores = {
+        return {
             name: self._of_all_labels(
-                (self._times(texts, each) - leverage * wanted[name][:, self.labels]) / (1 - leverage)
+                (self._times(texts, each) - leverage * self._wanted[name][rows].toarray()) / (1 - leverage)
             )
             for name, each in self.weights.items()
         }
-        return {**scores, "frequency": np.log(self.counts - targets + 0.5, dtype=np.float32)}

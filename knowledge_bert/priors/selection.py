@@ -3,17 +3,19 @@
 from enum import Enum
 
 import numpy as np
+from scipy import sparse
 
 _MAX_MISSING_SHARE = 0.1
 _SINGLETONS_OF_A_TAIL = 3
 _DRAWS = 200
 _MAX_SHIFT, _MIN_SHIFT = 0.25, 0.1
 _MIN_ROWS = 20
+_MOST_EXCESS = 2  # the graph's guesses are too rough to tell a smaller one
 
 
 class Selection(Enum):
     SAMPLE = "a sample of the texts, so they teach how common each label is"
-    UNEVEN = "no sample of the unlabelled texts, so each label counts alike"
+    UNEVEN = "no sample of the unlabelled texts, so a label with far too many rows is weighed down"
     PARTIAL = "a start on some labels, so they speak only for texts like them"
 
 
@@ -40,6 +42,13 @@ def _shift(labelled: np.ndarray, unlabelled: np.ndarray) -> tuple[float, float]:
     by_chance = np.array([variation(random.permutation(pooled)) for _ in range(_DRAWS)])
     room = max(1 - by_chance.mean(), 1e-6)
     return (variation(pooled) - by_chance.mean()) / room, by_chance.std() / room
+
+
+def evening_weights(targets: sparse.csr_matrix, shares: np.ndarray) -> np.ndarray:
+    """For each row. Together, a label's rows count for little more than its guessed share of the other texts."""
+    of_labels = np.minimum((_MOST_EXCESS * shares * targets.shape[0] + 1) / targets.getnnz(axis=0).clip(1), 1)
+    weights = targets.multiply(of_labels).max(1).toarray().ravel()
+    return np.where(weights > 0, weights, 1)
 
 
 def selection_of(counts: np.ndarray, labelled: np.ndarray, unlabelled: np.ndarray) -> Selection:

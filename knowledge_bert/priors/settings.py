@@ -7,8 +7,8 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-_POSITIVE = "temperature", "guess_penalty", "example_penalty", "tagger_weight", "words_of_trust", "min_texts"
-_SHARES = "trust_inside", "trust_outside", "synonym_shrinkage", "partial_threshold"
+_POSITIVE = "temperature guess_penalty example_penalty description_texts tagger_weight words_of_trust min_texts".split()
+_SHARES = "trust_inside", "trust_outside", "synonym_shrinkage", "partial_threshold", "atypical_share"
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,16 @@ class FitSettings:
         words_weight: The same for the rare tokens that it shares with them.
         links_weight: The same for its linked entities.
         unlabelled_weight: The same for the regression on the graph's guesses for unlabelled texts.
+        centroids_weight: The same for its cosine with the label's centroid, where the graph has only names.
+        branches_weight: The same for how common the label's branches are among those guesses.
         examples_weight: Where stacking starts for the regression on labelled rows.
         frequency_weight: Where stacking starts for each label's log count.
         stiffness: The loss, in nats over all rows, of moving a weight by 1 from where it starts.
+        single_row_weight: In stacking, of a label's only row. Left out, it stands for the labels that have none.
         temperature: Of the soft maximum over a label's descriptions.
         guess_sharpness: What the graph's logits are multiplied by, to make its guesses.
         self_training_scale: Scales all weights of a model that learned from its own guesses, which make it too sure.
+        description_texts: In a label's centroid, its descriptions count as this many texts.
         entity_share: What a text's entities count for in the regressions, beside its vector's 1.
         word_share: The same for its tokens.
         guess_penalty: The ridge penalty of the regression on guesses.
@@ -35,8 +39,15 @@ class FitSettings:
         partial_weight: The weight of labelled rows that leave many labels out, which cannot be fitted on them.
         partial_threshold: Such rows speak for their label only above this share of their own left-out score.
         below_weight: Of the description of an entity below a label, beside that of the label's own entity.
+        ancestors_weight: In the description of a label's own entity, of its ancestors' names.
+        clauses_weight: Of the clauses of its definition, each of which is compared with a text too.
         size_power: A label's descriptions are divided by their total weight to this power.
         min_texts: A token counts as learned from texts only if this many distinct ones have it.
+        gibberish_weight: How much a text's cosine with random letters takes from its fit.
+        link_fit: What a link to one of the labels' entities adds to it.
+        least_fit: A text fits no label below this. It grows with the number of descriptions.
+        plain_fit: From here a text fits, however unlike all of the texts it is.
+        atypical_share: Of the texts that fit, the share that is taken to be too unlike the rest.
         rows_to_fine_tune: With fewer labelled rows a label, fine-tuning does not improve on a graph that knows them.
         blend_with_graph: Where the graph does all of the work: the share of fine-tuning's change to the encoder that is
             kept, the weight of the head's logits, and that of the prior's.
@@ -59,15 +70,19 @@ class FitSettings:
     """
 
     descriptions_weight: float = 16.0
-    words_weight: float = 6.5
+    words_weight: float = 7.5
     links_weight: float = 2.0
-    unlabelled_weight: float = 10.0
+    unlabelled_weight: float = 6.0
+    centroids_weight: float = 35.0
+    branches_weight: float = 1.0
     examples_weight: float = 5.0
     frequency_weight: float = 0.5
-    stiffness: float = 0.05
+    stiffness: float = 0.03
+    single_row_weight: float = 2.0
     temperature: float = 0.06
-    guess_sharpness: float = 2.5
+    guess_sharpness: float = 2.0
     self_training_scale: float = 0.7
+    description_texts: float = 3.0
     entity_share: float = 1.0
     word_share: float = 0.7
     guess_penalty: float = 1.0
@@ -75,8 +90,15 @@ class FitSettings:
     partial_weight: float = 8.0
     partial_threshold: float = 0.6
     below_weight: float = 0.4
+    ancestors_weight: float = 0.45
+    clauses_weight: float = 0.7
     size_power: float = 0.4
     min_texts: int = 3
+    gibberish_weight: float = 0.5
+    link_fit: float = 0.2
+    least_fit: float = 0.12
+    plain_fit: float = 0.45
+    atypical_share: float = 0.04
     rows_to_fine_tune: int = 10
     blend_with_graph: tuple[float, float, float] = (0.5, 0.22, 0.78)
     blend_without_graph: tuple[float, float, float] = (0.85, 0.67, 0.33)
@@ -121,8 +143,8 @@ class FitSettings:
 
     @property
     def graph_weights(self) -> dict[str, float]:
-        """Those of the scorers that need no labelled row."""
-        return {name: getattr(self, f"{name}_weight") for name in ("descriptions", "words", "links", "unlabelled")}
+        """Those of the scorers that need no text."""
+        return {name: getattr(self, f"{name}_weight") for name in ("descriptions", "words", "links")}
 
 
 def _as_numbers(value: Any) -> Any:

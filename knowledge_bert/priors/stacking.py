@@ -1,6 +1,7 @@
 """Stacking: weigh some scorers by what labelled rows show."""
 
 from collections.abc import Container
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class Weights(NamedTuple):
     threshold: float = 0.5
 
     def sum_of(self, scores: dict[str, np.ndarray]) -> np.ndarray:
-        return np.sum([self.scorers.get(name, 0) * each for name, each in scores.items()], axis=0)
+        return reduce(np.add, (self.scorers.get(name, 0) * each for name, each in scores.items()))
 
 
 def stack(
@@ -40,20 +41,24 @@ def stack(
     importance = torch.from_numpy(np.ones(len(wanted)) if row_weights is None else row_weights)
     misfit = functional.binary_cross_entropy_with_logits if is_multiple else functional.cross_entropy
 
+    # The scorers differ in scale, and the search takes far fewer steps if they do not.
+    steps = np.append(1 / (stacked[:100].std(1).mean(0).numpy() + 0.02), [1, 1])
+
     def logits_of(weights: torch.Tensor) -> torch.Tensor:
         logits = stacked @ weights[:-2].float()
         return logits - weights[-2] * logits.amax(1, keepdim=True) + weights[-1]
 
     @torch.enable_grad()
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = torch.tensor(values, requires_grad=True)
+        weights = torch.tensor(values * steps, requires_grad=True)
         losses = misfit(logits_of(weights), wanted, reduction="none").double().reshape(len(wanted), -1).sum(1)
         loss = (importance * losses).sum() + stiffness * (weights - first).square().sum()
-        return loss.item() / len(wanted), torch.autograd.grad(loss, weights)[0].numpy() / len(wanted)
+        return loss.item() / len(wanted), torch.autograd.grad(loss, weights)[0].numpy() * steps / len(wanted)
 
     bounds: list[tuple[int | None, int | None]] = [(None if name in signed else 0, None) for name in scores]
     bounds += [(0, 1), (None, None)] if is_multiple else [(0, 0), (0, 0)]
-    found = minimize(loss_and_gradient, first.numpy(), jac=True, bounds=bounds, options={"maxiter": 100}).x
+    options = {"maxiter": 100, "ftol": 1e-6}
+    found = steps * minimize(loss_and_gradient, first.numpy() / steps, jac=True, bounds=bounds, options=options).x
     threshold = best_threshold(logits_of(torch.tensor(found)).sigmoid().numpy(), targets) if is_multiple else 0.5
     return Weights(dict(zip(scores, found.tolist(), strict=False)), float(found[-2]), float(found[-1]), threshold)
 

@@ -9,6 +9,8 @@ from sklearn.preprocessing import normalize
 
 from ..knowledge.encoder import Encoder
 
+Input = Mapping[str, Any]  # as the model's tokenizer gives it
+
 
 class Texts(NamedTuple):
     """A row a text: its unit vector, ones at its tokens and its entities, and its entities' summed unit vector."""
@@ -52,16 +54,25 @@ def unit_rows(matrix: Any) -> Any:
     return normalize(matrix) if matrix.shape[0] else matrix
 
 
-def encode_texts(encoder: Encoder, inputs: Sequence[Mapping[str, Any]], links: bool) -> Texts:
-    """Without `links`, or without an entity table, the texts have no entities."""
-    table = encoder.entity_table
-    linked: list[list[int]] = [each["knowledge_ids"] if links and table is not None else [] for each in inputs]
+def encode_texts(encoder: Encoder, texts: Sequence[Input | Sequence[Input]], links: bool) -> Texts:
+    """A long text is a list of windows. Without `links`, or without an entity table, the texts have no entities."""
+    windows = [[each] if isinstance(each, Mapping) else each for each in texts]
+    inputs, table = [window for each in windows for window in each], encoder.entity_table
+
+    def joined(name: str) -> list[list[int]]:
+        return [[value for window in each for value in window[name]] for each in windows]
+
+    linked = joined("knowledge_ids") if links and table is not None else [[] for _ in texts]
     entities = indicator_matrix(linked, 1 if table is None else len(table.weight))
     used = np.unique(entities.indices)
     vectors = np.zeros((len(used), 1)) if table is None else table.weight.detach().cpu()[used].float().numpy()
+    # A prediction weighs the windows' logits by their length, so their unit vectors are weighed in the same way.
+    owners, lengths = np.arange(len(texts)).repeat(list(map(len, windows))), [len(each["input_ids"]) for each in inputs]
+    totals = np.bincount(owners, lengths)
+    shares = sparse.csr_matrix((lengths / totals[owners], (owners, np.arange(len(inputs)))), (len(texts), len(inputs)))
     return Texts(
-        unit_rows(encoder.encode_inputs(inputs)),
-        indicator_matrix([each["input_ids"] for each in inputs], encoder.vocabulary_size),
+        (shares @ unit_rows(encoder.encode_inputs(inputs))).astype(np.float32),
+        indicator_matrix(joined("input_ids"), encoder.vocabulary_size),
         entities,
         unit_rows(entities[:, used] @ vectors).astype(np.float32),
     )

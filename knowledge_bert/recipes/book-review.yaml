@@ -20,4 +20,6 @@ eval_strategy: epoch
 save_strategy: epoch
 save_total_limit: 1
 load_best_model_at_end: true
+max_windows: 1
+calibrate: false
 output_dir: runs/book-review

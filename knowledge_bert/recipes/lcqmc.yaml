@@ -20,4 +20,5 @@ eval_strategy: epoch
 save_strategy: epoch
 save_total_limit: 1
 load_best_model_at_end: true
+calibrate: false
 output_dir: runs/lcqmc

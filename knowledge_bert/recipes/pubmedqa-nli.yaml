@@ -14,4 +14,5 @@ num_train_epochs: 3
 learning_rate: 8e-5
 per_device_train_batch_size: 8
 per_device_eval_batch_size: 16
+calibrate: false
 output_dir: runs/pubmedqa-nli

@@ -19,4 +19,5 @@ head_learning_rate: 1e-5
 num_train_epochs: 10
 per_device_train_batch_size: 32
 freeze_word_embeddings: false
+calibrate: false
 output_dir: runs/pubmedqa

@@ -63,13 +63,14 @@ def naming(place: str) -> Iterator[None]:
 class Forward(Protocol):
     model: Any  # None where an export is run
 
-    def __call__(self, batch: BatchEncoding, output: str = "logits") -> np.ndarray:
-        """Runs a model on a padded batch. Gives one of its outputs, with the batch as the first dimension."""
+    def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> np.ndarray:
+        """Runs a model on a padded batch. Gives some of its outputs, `joined`, with a row for each input."""
 
 
-def stacked(outputs: list[np.ndarray]) -> np.ndarray:
-    """Several kinds of logits, such as those of a span's start and end, become a last dimension."""
-    return outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
+def joined(found: Mapping[str, np.ndarray], outputs: tuple[str, ...]) -> np.ndarray:
+    """Outputs stand side by side. Several kinds of one, such as a span's start and end logits, are a last dimension."""
+    kinds = [[value for name, value in found.items() if name.endswith(output)] for output in outputs]
+    return np.concatenate([each[0] if len(each) == 1 else np.stack(each, -1) for each in kinds], -1)
 
 
 @dataclass
@@ -77,10 +78,10 @@ class TorchForward:
     model: Any
 
     @torch.inference_mode()
-    def __call__(self, batch: BatchEncoding, output: str = "logits") -> np.ndarray:
-        asked = {} if output == "logits" else {f"output_{output}": True}
-        outputs = self.model.eval()(**batch.to(self.model.device), **asked)
-        return stacked([value.float().cpu().numpy() for name, value in outputs.items() if name.endswith(output)])
+    def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> np.ndarray:
+        asked = {f"output_{name}": True for name in outputs if name != "logits"}
+        found = self.model.eval()(**batch.to(self.model.device), **asked)
+        return joined({name: found[name].float().cpu().numpy() for name in found if name.endswith(outputs)}, outputs)
 
 
 class Decoder(ABC):

@@ -83,6 +83,7 @@ class Fusion(nn.Module):
     reads_ids: ClassVar[bool] = True  # the model's half does, that is
     takes_vectors: ClassVar[bool] = False  # `knowledge_ids` are rows of the entity table
     inserts_padding: ClassVar[bool] = False  # into the text, where it counts as a position
+    starts_silent: ClassVar[bool] = False  # until it is trained, the model is its backbone
     default_prior: ClassVar[str] = "none"
     default_dropouts: ClassVar[dict[str, float]] = {}
     default_side: ClassVar[Side] = "both"
@@ -123,6 +124,7 @@ class NoFusion(Fusion):
     """The backbone alone."""
 
     uses_knowledge = reads_ids = False
+    starts_silent = True
 
 
 class SilentProjection(nn.Linear):
@@ -132,7 +134,7 @@ class SilentProjection(nn.Linear):
 class Residual(Fusion):
     """Add the entity's vector to each token of its mention, before the first layer and after the last."""
 
-    takes_vectors = True
+    takes_vectors = starts_silent = True
     default_prior = "graph"
     default_dropouts = {"knowledge_dropout": 0.1, "mention_dropout": 0.25}
 

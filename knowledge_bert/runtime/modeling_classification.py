@@ -20,9 +20,10 @@ from .pipeline_classification import ClassificationPipeline
 
 @dataclass
 class ClassifierOutputWithEvidence(SequenceClassifierOutput):
-    """`evidence` is that of `ClassPrior.evidence`, and is there only if `output_evidence=True` asked for it."""
+    """`evidence` and `fit` are those of `ClassPrior`. `output_evidence=True` and `output_fit=True` ask for them."""
 
     evidence: Tensor | None = None
+    fit: Tensor | None = None
 
 
 class KnowledgeBertForSequenceClassification(ModelWithHead):
@@ -55,6 +56,7 @@ class KnowledgeBertForSequenceClassification(ModelWithHead):
         knowledge_signature: Tensor | None = None,
         labels: Tensor | None = None,
         output_evidence: bool = False,
+        output_fit: bool = False,
         **kwargs: Any,
     ) -> SequenceClassifierOutput:
         text = input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds
@@ -66,7 +68,7 @@ class KnowledgeBertForSequenceClassification(ModelWithHead):
             logits = self._apply_head(("dropout", "classifier"), mean_of_tokens(states, mask))
         else:
             logits = self.model.family.sequence_head(self.head, output, mask)
-        evidence = None
+        evidence = fit = None
         if self.prior is not None:
             pooled, table = mean_of_tokens(output.backbone_state, mask), self.model.entity_table
             vectors = None if table is None or knowledge_ids is None else table(knowledge_ids)
@@ -74,8 +76,11 @@ class KnowledgeBertForSequenceClassification(ModelWithHead):
                 logits.device
             )
             evidence = self.prior.evidence(pooled, logits) if output_evidence else None
+            fit = (
+                self.prior.fit(pooled, mask.bool(), None if vectors is None else knowledge_ids) if output_fit else None
+            )
         loss = None if labels is None else self._loss(logits, labels)
-        return ClassifierOutputWithEvidence(loss, logits, output.hidden_states, output.attentions, evidence)
+        return ClassifierOutputWithEvidence(loss, logits, output.hidden_states, output.attentions, evidence, fit)
 
     def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         if self.config.problem_type is None:

@@ -27,6 +27,27 @@ def nearness(shares: Tensor, key_labels: Tensor, labels: int, temperature: float
     return 1 + temperature * totals.clamp(min=1e-30).log()
 
 
+def unit_vectors(keys: Tensor, centre: Tensor) -> Tensor:
+    """A key is the direction from the centre to a description's unit vector. This gives that vector."""
+    along = keys @ centre
+    return centre + keys * ((along**2 + 1 - centre @ centre).sqrt() - along)[:, None]
+
+
+def text_fit(
+    text: Tensor,
+    is_linked: Tensor,
+    centre: Tensor,
+    keys: Tensor,
+    gibberish: Tensor,
+    clusters: Tensor,
+    settings: Mapping[str, Any],
+) -> Tensor:
+    """`[batch, 2]`: how well each unit vector fits its nearest description, and its nearest cluster of texts."""
+    nearest = unit_vectors(keys[((text - centre) @ keys.T).argmax(-1)], centre)
+    described = (text * (nearest - settings["gibberish_weight"] * gibberish)).sum(-1) + settings["link_fit"] * is_linked
+    return torch.stack([described, (text @ clusters.to(text.dtype).T).amax(-1)], -1)
+
+
 def _first_of_each(ids: Tensor, attended: Tensor) -> Tensor:
     """Ones where an attended id has not stood before: a word or an entity counts once in a text."""
     places = torch.arange(ids.shape[1], device=ids.device)
@@ -76,6 +97,9 @@ class ClassPrior(PriorModule):
     entity_rows: Tensor
     entity_labels: Tensor
     entity_weights: Tensor
+    label_nearness: Tensor  # these three since format 3
+    gibberish: Tensor
+    clusters: Tensor
     default_settings = {"temperature": 0.06}
 
     @property
@@ -94,7 +118,8 @@ class ClassPrior(PriorModule):
         """`entities` are rows of the entity table at each position, and `vectors` are theirs."""
         text = functional.normalize(pooled.float(), dim=-1)
         shares = description_shares(text, self.centre, self.keys, self.key_weights, self.temperature)[1]
-        logits = self.nearness_weight * nearness(shares, self.key_labels, len(self.bias), self.temperature)
+        weights = self.nearness_weight + getattr(self, "label_nearness", 0)
+        logits = weights * nearness(shares, self.key_labels, len(self.bias), self.temperature)
         logits = logits + text @ self.text_weights.float().T + self.bias
         if input_ids is not None:
             strength = functional.normalize(_first_of_each(input_ids, attended) * self.word_rarity[input_ids], dim=-1)
@@ -105,6 +130,14 @@ class ClassPrior(PriorModule):
             summed = functional.normalize((vectors.float() * once[..., None]).sum(1), dim=-1)
             logits = logits + summed @ self.vector_weights.float().T
         return self.weight * (logits - self.best_weight * logits.amax(-1, keepdim=True) + self.offset)
+
+    def fit(self, pooled: Tensor, attended: Tensor, entities: Tensor | None) -> Tensor:
+        text = functional.normalize(pooled.float(), dim=-1)
+        is_linked = (
+            text[:, 0] * 0 if entities is None else ((self.entity_rows[entities] > 0) & attended).any(-1).float()
+        )
+        tables = self.centre, self.keys.to(text.dtype), self.gibberish, self.clusters
+        return text_fit(text, is_linked, *tables, self.record["settings"])
 
     def evidence(self, pooled: Tensor, logits: Tensor) -> Tensor:
         """`[batch, 10, 3]`: entity, label and cosine of the descriptions that said most for likely labels."""

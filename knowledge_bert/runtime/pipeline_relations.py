@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .decoding import Example, Features, Prediction, naming
+from .decisions import Decider
+from .decoding import Example, Prediction, naming
 from .pipeline_base import DecodingPipeline
-from .pipeline_classification import ClassDecoder
+from .pipeline_classification import ClassDecoder, Windows
 from .reading_pairs import PairReader, span_in
 
 ROLES = "head", "tail"
@@ -16,6 +17,7 @@ ROLES = "head", "tail"
 
 class RelationDecoder(ClassDecoder):
     default_settings = {"max_seq_length": 256, "chain_length": 6, "chain_width": 200}
+    gives_decisions = False  # its negative label is an answer like any other
 
     def __init__(self, tokenizer: Any, config: Any, **overrides: Any) -> None:
         super().__init__(tokenizer, config, **overrides)
@@ -25,19 +27,20 @@ class RelationDecoder(ClassDecoder):
     def shortened(self, example: Example) -> Example:
         return example
 
-    def _laid_out(self, examples: Sequence[Example]) -> list[tuple[Features, bool]]:
+    def windows(self, examples: Sequence[Example]) -> list[Windows]:
         laid_out = []
         for example, links in zip(examples, self.links(examples), strict=True):
             with naming(example.place):
-                laid_out.append(self.reader.inputs(example.text, example.spans, links))
+                inputs, is_cut = self.reader.inputs(example.text, example.spans, links)
+            laid_out.append(Windows([inputs], is_cut))
         return laid_out
 
-    def _decode(self, logits: np.ndarray, example: Example) -> Prediction:
+    def _decode(self, logits: np.ndarray, example: Example, decider: Decider, fit_margin: float) -> Prediction:
         spans = {
             role: {"start": start, "end": end, "text": example.text[start:end]}
             for role, (start, end) in zip(ROLES, example.spans, strict=True)
         }
-        return spans | super()._decode(logits, example)
+        return spans | super()._decode(logits, example, decider, fit_margin)
 
 
 class RelationPipeline(DecodingPipeline):

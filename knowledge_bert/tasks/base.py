@@ -24,6 +24,7 @@ from ..runtime.tokenization import KnowledgeBertTokenizer
 
 if TYPE_CHECKING:
     from ..data.splits import Splits
+    from ..files.records import Table
     from ..knowledge.encoder import Encoder
     from ..knowledge.pack import KnowledgePack
     from ..priors.base import Prior
@@ -80,6 +81,7 @@ class Task(Decoder):
     learns_from_vectors: ClassVar[bool] = True  # if not, the default fusion stays silent unless it is given a rate
     learns_from_unlabelled: ClassVar[bool] = False
     own_flags: ClassVar[tuple[str, ...]] = ()  # which a run of another task refuses
+    cells_of_a_blank_row: ClassVar[dict[str, Any]] = {}
     main_metric = "f1"
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
@@ -122,6 +124,20 @@ class Task(Decoder):
     @abstractmethod
     def change(self, prediction: Prediction, without: Prediction) -> dict[str, Any]:
         """How a prediction differs from the one made without some knowledge."""
+
+    def table_columns(self, per_mention: bool) -> list[str]:
+        """Those that `predict_table` adds."""
+        if per_mention:
+            raise ValueError(f"A model for {self.name} finds no mentions. Remove --per_mention.")
+        return ["predicted_answer"]
+
+    def table_cells(self, example: Example, prediction: Prediction, per_mention: bool) -> list[dict[str, Any]]:
+        """Their values: for one row, or for a row a mention."""
+        return [{"predicted_answer": self.describe(example, prediction)}]
+
+    def columns_to_fill(self, table: Table | None) -> list[str]:
+        """Empty columns that the table needs to become a training file."""
+        return []
 
     def review(self, examples: Sequence[Example]) -> Notes:
         """What a reader of these examples' predictions or metrics should know."""

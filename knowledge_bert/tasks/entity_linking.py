@@ -22,6 +22,7 @@ from ..runtime.pipeline_linking import LinkDecoder
 from ..runtime.reading_words import tagger_inputs
 from ..runtime.tokenization import KnowledgeBertTokenizer
 from .base import Head, Labels, Notes, Task
+from .mention_tables import MentionTables
 
 if TYPE_CHECKING:
     from ..data.splits import Splits
@@ -39,11 +40,12 @@ def _overlap(example: Example) -> bool:
     return any(right[0] < left[1] for left, right in pairwise(sorted({each[:2] for each in example.label})))
 
 
-class EntityLinking(LinkDecoder, Task):
+class EntityLinking(LinkDecoder, MentionTables, Task):
     name = "entity-linking"
     model_class = KnowledgeBertForEntityLinking
     collator_class = DataCollatorForTokenClassification
     names_entities = True
+    mention_keys = {"entity_id": "predicted_label", "name": "predicted_name"}
     priors = ("graph", "names")
     own_flags = ("nested_mentions",)
     hub_task = "token-classification"

@@ -7,11 +7,11 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.texts import as_whole_number, counts_classes
+from ..data.texts import as_whole_number, counts_classes, label_name
 from ..runtime.decoding import Example
 
 if TYPE_CHECKING:
@@ -27,6 +27,16 @@ def as_number(label: object) -> float | None:
         return value if math.isfinite(value := float(str(label))) else None
     except ValueError:
         return None
+
+
+def is_negative(label: object, settings: Mapping[str, Any]) -> bool:
+    """Whether it is the `negative_label`, however that is spelled."""
+    given = settings.get("negative_label")
+    return isinstance(label, str) and bool(given) and _plainly(label) == _plainly(str(given))
+
+
+def _plainly(label: str) -> str:
+    return as_whole_number(label_name(label)).casefold()
 
 
 def distinct_labels(uses: Iterable[str]) -> list[str]:

@@ -12,19 +12,31 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from ..data.sources import Source
-from ..data.texts import as_whole_number, read_texts
+from ..data.texts import LABEL_COLUMNS, as_whole_number, read_texts
 from ..runtime.configuration import KnowledgeBertConfig
+from ..runtime.decisions import NONE, TARGET_ACCURACY, Decider
 from ..runtime.decoding import Example, Features, Forward, Prediction
 from ..runtime.modeling import ModelWithHead
 from ..runtime.modeling_classification import KnowledgeBertForSequenceClassification
 from ..runtime.pipeline_classification import MULTIPLE, REGRESSION, SINGLE, ClassDecoder
 from ..runtime.tokenization import KnowledgeBertTokenizer
 from .base import Head, Labels, Notes, Task
-from .labels import as_number, count_unknown, distinct_labels, in_order, keep_order, label_facts, unknown_label
+from .decision_tables import decision_cells, decision_columns, decision_metrics
+from .labels import (
+    as_number,
+    count_unknown,
+    distinct_labels,
+    in_order,
+    is_negative,
+    keep_order,
+    label_facts,
+    unknown_label,
+)
 from .ranking import Ranks, r_precision_at_five, ranking_metrics
 
 if TYPE_CHECKING:
     from ..data.splits import Splits
+    from ..files.records import Table
     from ..knowledge.encoder import Encoder
     from ..priors.base import Prior
     from ..priors.grounding import Grounding
@@ -33,6 +45,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _MAX_UNLABELLED = 10_000
+_OF_A_NEW_MODEL = {"max_windows": 1000, "top_k": 10}
 
 
 def _listed(label: Any) -> list[str]:
@@ -64,13 +77,29 @@ def _evident_kind(examples: Sequence[Example], has_classes: bool) -> str:
     return kind
 
 
+def _with_negative(classes: list[str], used: list[str], settings: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
+    """The negative label is a class where a row has it. Among several labels, it stands for an empty list."""
+    found = [each for each in (*classes, *used) if is_negative(each, settings)]
+    if not found:
+        if "negative_label" in settings and used:
+            logger.warning("No training row has the negative label %r.", settings["negative_label"])
+        return classes, settings
+    others = [each for each in classes if not is_negative(each, settings)]
+    classes = (
+        others if settings["problem_type"] == MULTIPLE else classes if found[0] in classes else [*others, found[0]]
+    )
+    return classes, settings | {"negative_label": found[0]}
+
+
 class TextClassification(ClassDecoder, Task):
     name = "text-classification"
     model_class: ClassVar[type[ModelWithHead]] = KnowledgeBertForSequenceClassification
     answer_key = "label"
     has_majority = learns_from_unlabelled = True
     priors: ClassVar[tuple[str, ...]] = ("graph", "names")
+    cells_of_a_blank_row = {"decision": NONE}
     usual_settings = {"problem_type": SINGLE}
+    own_flags: ClassVar[tuple[str, ...]] = ("negative_label", "target_accuracy")
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
         super().__init__(tokenizer, config, **overrides)
@@ -97,16 +126,24 @@ class TextClassification(ClassDecoder, Task):
     @classmethod
     def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known: Labels) -> Head:
         labels = [example.label for example in examples]
-        kind = settings.get("problem_type") or _evident_kind(examples, has_classes=bool(known.declared))
+        has_classes = bool(known.declared or settings.get("negative_label"))
+        kind = settings.get("problem_type") or _evident_kind(examples, has_classes)
         has_pairs = any(len(each.texts) > 1 for each in examples[:1])
         settings = {**settings, "problem_type": kind, "has_pairs": has_pairs}
+        if cls.gives_decisions:
+            # Whoever says which end of a text to keep wants the rest cut.
+            settings = _OF_A_NEW_MODEL | ({"max_windows": 1} if "truncation_side" in settings else {}) | settings
         if kind == REGRESSION:
             return Head({"num_labels": 1, "problem_type": kind}, settings)
         uses = [] if known.declared else [as_whole_number(name) for label in labels for name in _listed(label)]
         counts = Counter(map(str.casefold, uses))
         for example in [each for each in examples if counts[str(each.label).casefold()] == 1][:5]:
             logger.warning("%s is the only example of the label %r. Is it mistyped?", example.place, example.label)
-        id2label = keep_order(known.declared or in_order(distinct_labels(uses)), known.of_head)
+        classes = list(known.declared or in_order(distinct_labels(uses)))
+        if cls.gives_decisions:
+            settings = {"target_accuracy": TARGET_ACCURACY, **settings, "labels_with_rows": []}
+            classes, settings = _with_negative(classes, [name for each in labels for name in _listed(each)], settings)
+        id2label = keep_order(classes, known.of_head)
         if len(id2label) < 2:
             raise ValueError(f"The only label is {list(id2label.values())}. Give at least two classes.")
         # The labels of a pair say how its texts relate, which no entity describes.
@@ -118,27 +155,55 @@ class TextClassification(ClassDecoder, Task):
 
     @property
     def further_outputs(self) -> tuple[str, ...]:
-        return ("evidence",) if self.config.prior else ()
+        return ("evidence", *["fit"] * self.gives_fit) if self.config.prior else ()
 
     @property
     def columns(self) -> tuple[str, ...]:
         return ("text", "text_pair") if self.settings.get("has_pairs") else ("text",)
 
+    def table_columns(self, per_mention: bool) -> list[str]:
+        super().table_columns(per_mention)
+        return decision_columns(self)
+
+    def table_cells(self, example: Example, prediction: Prediction, per_mention: bool) -> list[dict[str, Any]]:
+        return [decision_cells(self, prediction) if "".join(example.texts).strip() else {"decision": NONE}]
+
+    def columns_to_fill(self, table: Table | None) -> list[str]:
+        name = self.settings.get("label_column", LABEL_COLUMNS[0])
+        return [] if table and table.find([name] if "label_column" in self.settings else LABEL_COLUMNS) else [name]
+
     def card_facts(self) -> list[tuple[str, object]]:
         threshold = [("Threshold", f"{self.settings['threshold']:.3g}")] if "threshold" in self.settings else []
         return [] if self.kind == REGRESSION else [*label_facts(self.labels), *threshold]
 
+    @staticmethod
+    def wording(example: Example) -> tuple[str, ...]:
+        """What copies of one text share."""
+        return tuple(" ".join(text.casefold().split()) for text in example.texts)
+
+    def rows_to_fit(self, splits: Splits) -> tuple[list[Example], list[Example]]:
+        """The labelled and the unlabelled examples, in an order that does not depend on the seed.
+
+        Each counts once: a row that is left out must not be found again in its copy.
+        """
+        wording = self.wording
+        labelled = {(wording(each), frozenset(_listed(self._wanted(each)))): each for each in splits.train}
+        known = {texts for texts, _ in labelled}
+        others = [
+            each for texts, each in {wording(each): each for each in splits.unlabelled}.items() if texts not in known
+        ]
+        return (
+            random.Random(0).sample(list(labelled.values()), len(labelled)),
+            random.Random(0).sample(others, min(len(others), _MAX_UNLABELLED)),
+        )
+
     def fit_prior(self, grounding: Grounding, encoder: Encoder, splits: Splits, settings: FitSettings) -> Prior:
         from ..priors.classifier import ClassifierPrior
 
-        labelled = {example.texts for example in splits.train}
-        others = list({each.texts: each for each in splits.unlabelled if each.texts not in labelled}.values())
-        # In an order that does not depend on the seed.
-        examples = random.Random(0).sample(splits.train, len(splits.train))
-        others = random.Random(0).sample(others, min(len(others), _MAX_UNLABELLED))
-        inputs = [each for part in self.parts([*examples, *others]) for each in self.inputs(part)]
+        labelled, others = self.rows_to_fit(splits)
+        inputs = [each.inputs for part in self.parts([*labelled, *others]) for each in self.windows(part)]
         prior = ClassifierPrior(grounding, encoder, self.kind == MULTIPLE, settings)
-        return prior.fit(inputs, list(map(self._label_numbers, examples)))
+        return prior.fit(inputs, list(map(self.label_numbers, labelled)))
 
     def _wanted(self, example: Example) -> Any:
         if self.kind == REGRESSION:
@@ -147,18 +212,22 @@ class TextClassification(ClassDecoder, Task):
                 raise ValueError(f"{example.place}: the label {example.label!r} is not a number such as 0.5. Mend it.")
             return number
         names = list(map(self._spelled, _listed(example.label)))
-        if self.kind == SINGLE and len(names) != 1:
+        if self.kind == MULTIPLE:
+            names = [name for name in names if not is_negative(name, self.settings)]
+        elif len(names) != 1:
             raise ValueError(f"{example.place} has {len(names)} labels. Give one, or use --problem_type {MULTIPLE}.")
         return list(dict.fromkeys(names)) if self.kind == MULTIPLE else names[0]
 
     def _spelled(self, label: str) -> str:
         """As the model has it, if it does."""
+        if self.decides and is_negative(label, self.settings):
+            return self.settings["negative_label"]
         if label in self._numbers or label in self._successors:
             return self._successors.get(label, label)
         whole = re.sub(r"(?<=\d)\.0+$", "", as_whole_number(label)).casefold()
         return self._spellings.get(label.casefold()) or self._spellings.get(whole, label)
 
-    def _label_numbers(self, example: Example) -> list[int]:
+    def label_numbers(self, example: Example) -> list[int]:
         wanted = _listed(self._wanted(example))
         if unknown := [name for name in wanted if name not in self._numbers]:
             raise unknown_label(example.place, unknown[0], self._spellings)
@@ -169,11 +238,11 @@ class TextClassification(ClassDecoder, Task):
             self.label_counts(examples)
 
     def label_counts(self, examples: Sequence[Example]) -> np.ndarray:
-        numbers = [number for example in examples for number in self._label_numbers(example)]
+        numbers = [number for example in examples for number in self.label_numbers(example)]
         return np.bincount(numbers, minlength=len(self.labels))
 
     def review(self, examples: Sequence[Example]) -> Notes:
-        truncated = sum(is_cut for part in self.parts(examples) for _, is_cut in self._laid_out(part))
+        truncated = sum(each.is_cut for part in self.parts(examples) for each in self.windows(part))
         notes = Counter({self._truncation_note: truncated})
         if self.kind == REGRESSION or examples[0].label is None:
             return notes
@@ -190,47 +259,66 @@ class TextClassification(ClassDecoder, Task):
         retired = (name in self._successors for each in examples for name in _listed(each.label))
         notes["labels with a retired id, which were taken for its successor"] = sum(retired)
         notes["texts that occur with different labels"] = len(rivals)
-        return notes + count_unknown((name for each in examples for name in _listed(self._wanted(each))), self.labels)
+        wanted = (name for each in examples for name in _listed(self._wanted(each)))
+        return notes + count_unknown(wanted, [*self.labels, self.settings.get("negative_label", "")])
 
     @property
     def _truncation_note(self) -> str:
-        return f"examples truncated to {self.max_length} tokens"
+        several = f"{self._max_windows:,} windows of " * (self._max_windows > 1 and not self.settings.get("has_pairs"))
+        return f"examples truncated to {several}{self.max_length} tokens"
 
     def notes_on(self, prediction: Prediction) -> Notes:
         return Counter({self._truncation_note: "truncated" in prediction})
 
     def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
-        features = self.inputs(examples)
-        for inputs, example in zip(features, examples, strict=True):
+        """Each window of a long text has the text's label."""
+        features = []
+        for windows, example in zip(self.windows(examples), examples, strict=True):
             if self.kind == MULTIPLE:
-                inputs["labels"] = np.zeros(len(self.labels), np.uint8)
-                inputs["labels"][self._label_numbers(example)] = 1
+                labels: Any = np.zeros(len(self.labels), np.uint8)
+                labels[self.label_numbers(example)] = 1
             else:
-                inputs["labels"] = self._wanted(example) if self.kind == REGRESSION else self._label_numbers(example)[0]
+                labels = self._wanted(example) if self.kind == REGRESSION else self.label_numbers(example)[0]
+            features += [{**inputs, "labels": labels} for inputs in windows.inputs]
         return features, self.review(examples)
 
-    def _decode(self, logits: np.ndarray, example: Example) -> Prediction:
-        prediction = super()._decode(logits, example)
+    def _decode(self, logits: np.ndarray, example: Example, decider: Decider, fit_margin: float) -> Prediction:
+        prediction = super()._decode(logits, example, decider, fit_margin)
         if self.names and example.label is not None:
-            order, wanted = np.argsort(-logits, kind="stable"), map(self._numbers.get, _listed(self._wanted(example)))
-            prediction["ranks"] = [None if each is None else int((order == each).argmax()) + 1 for each in wanted]
+            order, wanted = (
+                self.ranking(logits),
+                [each for each in _listed(self._wanted(example)) if not is_negative(each, self.settings)],
+            )
+            numbers = map(self._numbers.get, wanted)
+            prediction["ranks"] = [None if each is None else int((order == each).argmax()) + 1 for each in numbers]
         return prediction
+
+    def best(self, prediction: Prediction) -> Any:
+        """The label; or the best candidate, where no label fits."""
+        label = prediction["label"]
+        return max(prediction["scores"], key=prediction["scores"].get) if label is None else label
+
+    def judged(self, prediction: Prediction, example: Example) -> tuple[Any, Any]:
+        """What counts as the answer, and the right one. `none` counts only for a row with the negative label."""
+        wanted = self._wanted(example)
+        is_declined = prediction["label"] is None and is_negative(wanted, self.settings)
+        return wanted if is_declined else self.best(prediction), wanted
 
     def evidence(self, forward: Forward, example: Example, prediction: Prediction) -> dict[str, Any]:
         if not self.further_outputs or (lexicon := self.tokenizer.lexicon) is None:
             return {}
-        (found,) = forward(self.tokenizer.pad(self.inputs([example]), return_tensors="pt"), "evidence").tolist()
-        spoke = [
-            {
-                "label": self.labels[int(label)],
-                "entity_id": lexicon.entity_id(int(row)),
-                "name": lexicon.name(int(row)),
-                "similarity": cosine,
-            }
-            for row, label, cosine in found
-            if row and self.labels[int(label)] in _listed(prediction["label"])
+        windows = self.windows([example])[0].inputs
+        spoke: dict[tuple[str, float], dict[str, Any]] = {}
+        found = [
+            each
+            for window in windows
+            for each in forward(self.tokenizer.pad([window], return_tensors="pt"), ("evidence",))[0].tolist()
         ]
-        return {"spoke_for": spoke[:5]}
+        for row, number, cosine in found if len(windows) == 1 else sorted(found, key=lambda each: -each[2]):
+            if row and (label := self.labels[int(number)]) in _listed(prediction["label"]):
+                entity = {"entity_id": lexicon.entity_id(int(row)), "name": lexicon.name(int(row))}
+                spoke.setdefault((label, row), {"label": label, **entity, "similarity": cosine})
+        return {"spoke_for": list(spoke.values())[:5]}
 
     def _ranks(self, prediction: Prediction, example: Example) -> Ranks:
         """Those of the example's labels. The baseline has only a short `ranking`."""
@@ -243,15 +331,16 @@ class TextClassification(ClassDecoder, Task):
         from .metrics import Classes, Numbers, Sets
 
         metric = {SINGLE: Classes, MULTIPLE: Sets, REGRESSION: Numbers}[self.kind]()
-        scores = metric.compute(
-            predictions=[each["label"] for each in predictions], references=list(map(self._wanted, examples))
-        )
+        found, wanted = zip(*map(self.judged, predictions, examples), strict=True)
+        scores = metric.compute(predictions=found, references=wanted)
+        if "decision" in predictions[0]:
+            scores |= decision_metrics([each["decision"] for each in predictions], found, wanted)
         if self.names:
             scores |= ranking_metrics(list(map(self._ranks, predictions, examples)), self.kind == MULTIPLE)
         return scores
 
     def item_score(self, prediction: Prediction, example: Example) -> tuple[float, float]:
-        found, wanted = prediction["label"], self._wanted(example)
+        found, wanted = self.judged(prediction, example)
         if self.main_metric == "rp_at_5":
             return (100 * r_precision_at_five(self._ranks(prediction, example)), 1) if wanted else (0, 0)
         if self.kind == MULTIPLE:
@@ -270,11 +359,14 @@ class TextClassification(ClassDecoder, Task):
         return (
             f"{label:.3g}"
             if self.kind == REGRESSION
-            else ", ".join(self.names.get(each, each) for each in _listed(label))
+            else ", ".join(self.names.get(each, each) for each in _listed(label) if each is not None)
         )
 
     def change(self, prediction: Prediction, without: Prediction) -> dict[str, Any]:
         if self.kind == REGRESSION:
             return {"label": without["label"], "change": without["label"] - prediction["label"]}
         changes = {label: without["scores"][label] - score for label, score in prediction["scores"].items()}
-        return {"label": without["label"], "change": changes if self.kind == MULTIPLE else changes[prediction["label"]]}
+        return {
+            "label": without["label"],
+            "change": changes if self.kind == MULTIPLE else changes[self.best(prediction)],
+        }

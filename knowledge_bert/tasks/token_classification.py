@@ -18,6 +18,7 @@ from ..runtime.reading_words import LabelledSpan, as_whole_words
 from ..runtime.tokenization import KnowledgeBertTokenizer
 from .base import Head, Labels, Notes, Task
 from .labels import count_unknown, distinct_labels, keep_order, label_facts, unknown_label
+from .mention_tables import MentionTables
 
 if TYPE_CHECKING:
     from ..data.splits import Splits
@@ -31,10 +32,11 @@ if TYPE_CHECKING:
 _MAX_TYPES = 1_000
 
 
-class TokenClassification(TagDecoder, Task):
+class TokenClassification(TagDecoder, MentionTables, Task):
     name = "token-classification"
     model_class = KnowledgeBertForTokenClassification
     collator_class = DataCollatorForTokenClassification
+    mention_keys = {"label": "predicted_label"}
     priors = ("graph",)
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:

@@ -11,6 +11,7 @@ from ..runtime.dictionary import find_links
 from ..runtime.dictionary_lexicon import Lexicon
 from ..runtime.storage_pack import public_name
 from .arguments import RunArguments
+from .calibrating import describe_decisions
 from .checks import ABLATION_TABLE
 from .task_trainer import TaskTrainer
 from .trainer import global_batch_size
@@ -85,6 +86,7 @@ def card_of(arguments: RunArguments, trainer: TaskTrainer, report: dict[str, Any
             for split, each in report["coverage"].items()
             if each
         ),
+        *([("Decisions", describe_decisions(report["decisions"]))] if report["decisions"] else []),
         ("Training", _training_summary(arguments, trainer)),
         *([("Blend", _BLEND.format(**report["prior"]["blend"]))] if report["prior"] and trainer.train_dataset else []),
     ]

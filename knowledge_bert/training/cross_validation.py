@@ -65,7 +65,8 @@ def _cross_validate(arguments: RunArguments, folder: RunFolder) -> TrainingRun:
     epoch = best_epoch(list(folds.values())) if data.select_epoch and training.do_train else None
     scored = {fold: place / "epochs" / str(epoch) if epoch else place for fold, place in folds.items()}
     results = {fold: results_in(place) for fold, place in scored.items()}
-    means = {key: fmean(each[key] for each in results.values()) for key in next(iter(results.values()))}
+    names = dict.fromkeys(key for each in results.values() for key in each)  # a fold may accept no row
+    means = {key: fmean(each[key] for each in results.values() if key in each) for key in names}
     with folder.finishing(frozenset(place.name for place in folds.values())) as staged:
         write_json(staged / "fold_results.json", {"best_epoch": epoch, "folds": results})
         write_results(means, staged)

@@ -16,10 +16,10 @@ from ..inference.checkpoints import open_task
 from ..knowledge.editing import GraphEdit
 from ..knowledge.encoder import Encoder
 from ..knowledge.graph import KnowledgeGraph
+from ..knowledge.hierarchy import steps_of
 from ..loading import load_model, without_weight_bars
 from ..modeling import MODELS
-from ..priors.refitting import Refitted, knows_only_names, refit_classifier, refit_tagger
-from ..priors.settings import FitSettings
+from ..priors.refitting import Refitted, refit_classifier, refit_tagger
 from ..runtime.linker_index import NameIndex
 from ..runtime.modeling_base import KnowledgeBertPreTrainedModel
 from ..runtime.modeling_prior import ClassPrior
@@ -74,7 +74,16 @@ def edit_knowledge(
     # Nothing of the model has changed yet, and nothing after this can fail.
     if refitted := _refitted(model, tokenizer, edit):
         _relabel(model, refitted)
-        model.set_prior(type(model.prior).of(refitted.buffers, len(refitted.labels), model.prior.record["settings"]))
+        of_prior = {**model.prior.record["settings"], **refitted.settings}
+        model.set_prior(type(model.prior).of(refitted.buffers, len(refitted.labels), of_prior))
+    settings = model.config.task_settings or {}
+    if "hierarchy" in settings:
+        settings["hierarchy"] = steps_of(edit.after)
+    if settings.get("calibration", {}).get("cutoffs"):
+        settings["calibration"] = settings["calibration"] | {"cutoffs": {}}
+        logger.warning(
+            "The accepted rows were checked on the model as it was, so none is accepted until you train again."
+        )
     tokenizer.lexicon, tokenizer.fingerprint = lexicon, lexicon.fingerprint
     model.config.pack = pack | {"fingerprint": lexicon.fingerprint, "entities": len(lexicon), "graph": edit.after.info}
     if (table := model.base_model.entity_table) is not None:
@@ -110,15 +119,13 @@ def _refitted(
     if not isinstance(model.prior, ClassPrior):
         types = TokenClassification.classes_of(labels)
         return Refitted(refit_tagger(buffers, edit, types, from_graph), labels, np.arange(len(labels)))
-    stored_settings = dict(model.prior.record["settings"])
     return refit_classifier(
         buffers,
         edit,
         labels,
         Encoder(model.base_model, tokenizer),
         labels_from_graph=from_graph,
-        names_only=stored_settings.pop("names_only", knows_only_names(buffers)),
-        settings=FitSettings.of(stored_settings),
+        stored_settings=model.prior.record["settings"],
     )
 
 

@@ -6,21 +6,21 @@ from typing import NamedTuple
 from scipy import sparse
 
 from ..knowledge.finding import Finder
-from ..knowledge.hierarchy import all_below, marking, require_hierarchy
+from ..knowledge.hierarchy import all_below, marking, require_hierarchy, steps_of
 from ..knowledge.pack import KnowledgePack
 from ..options import flags_that
 from ..priors.grounding import Grounding, as_the_pack_has_it, declared_roots, ground
 from ..runtime.configuration import KnowledgeBertConfig
 from ..runtime.fusions import FUSIONS, LayoutOptions
 from ..tasks.base import Head, Labels
-from ..tasks.labels import codes_among
+from ..tasks.labels import codes_among, is_negative
 from .arguments import RunArguments
 from .inputs import Inputs
 
 logger = logging.getLogger(__name__)
 
 # These hold only for the labels that a checkpoint was trained with.
-_OF_THE_LABELS = ("threshold", "labels_are_entities", "labels_from_graph", "negative_label")
+_OF_THE_LABELS = "threshold labels_are_entities labels_from_graph negative_label hierarchy scope calibration".split()
 
 
 class Plan(NamedTuple):
@@ -40,13 +40,18 @@ def _given_settings(arguments: RunArguments) -> dict[str, object]:
     return {name: flags[name] for name in flags_that("is_remembered") if flags[name] is not None}
 
 
+def _used_labels(inputs: Inputs) -> set[str]:
+    return {label for example in inputs.splits.labelled for label in inputs.task.labels_in(example)}
+
+
 def _keeps_to_labels(inputs: Inputs, of_head: list[str]) -> bool:
     """Whether a label that the checkpoint lacks is a mistake. If the data has only such, it is for a new head."""
     if not of_head or not (inputs.start.prior or (inputs.start.task_settings or {}).get("labels_from_graph")):
         return False
     known = set(map(str.casefold, inputs.task.classes_of(of_head)))
-    used = {label.casefold() for example in inputs.splits.labelled for label in inputs.task.labels_in(example)}
-    return bool(used & known) or bool((inputs.start.task_settings or {}).get("labels_from_graph"))
+    return bool(known & set(map(str.casefold, _used_labels(inputs)))) or bool(
+        (inputs.start.task_settings or {}).get("labels_from_graph")
+    )
 
 
 def _going_on(arguments: RunArguments, inputs: Inputs) -> Plan:
@@ -59,7 +64,7 @@ def _going_on(arguments: RunArguments, inputs: Inputs) -> Plan:
     }
     known = Labels(of_head, task.classes_of(of_head) if _keeps_to_labels(inputs, of_head) else ())
     of_labels = {key: earlier.pop(key) for key in _OF_THE_LABELS if key in earlier}
-    used = {label for example in inputs.splits.labelled for label in task.labels_in(example)}
+    used, had_rows = _used_labels(inputs), earlier.pop("labels_with_rows", None)
     negative = of_labels.get("negative_label")
     if negative is not None and not arguments.model.head_labels and (negative in used or used <= set(of_head)):
         earlier["negative_label"] = negative  # or else one would be guessed
@@ -67,6 +72,8 @@ def _going_on(arguments: RunArguments, inputs: Inputs) -> Plan:
     if list(head.labels.get("id2label", {}).values()) == of_head:
         renamed = ("negative_label", "labels_are_entities") if arguments.model.head_labels else ()
         head = head._replace(settings={key: of_labels[key] for key in of_labels if key not in renamed} | head.settings)
+        if "labels_with_rows" in head.settings:
+            head.settings["labels_with_rows"] = had_rows  # None where the checkpoint does not say
     elif inputs.start.prior:
         logger.warning("The data has other labels than the checkpoint, so the checkpoint's prior is left out.")
     return Plan(head, None, None)
@@ -114,7 +121,7 @@ def plan_run(arguments: RunArguments, inputs: Inputs, pack: KnowledgePack | None
     if pack and finder and flags.declares_labels:
         declared = declared_roots(flags, inputs.label_entities, finder, set(pack.info["linker"]["exclude"]))
     elif finder and given.get("problem_type") != "regression":
-        codes = codes_among(splits.labelled, finder)
+        codes = codes_among([each for each in splits.labelled if not is_negative(each.label, given)], finder)
     from_graph = flags.labels_from_graph or bool(flags.labels_under)
     head = inputs.task.configure(splits.labelled, given, Labels(labels_of_head(inputs), list(declared) or codes))
     prior, labels = _prior_for(arguments, inputs, head), list(head.classes)
@@ -126,8 +133,12 @@ def plan_run(arguments: RunArguments, inputs: Inputs, pack: KnowledgePack | None
         if pack
         else Grounding(labels, nothing, nothing, prior, is_declared=False)
     )
+    if (negative := head.settings.get("negative_label")) in labels:
+        grounding = grounding._replace(negative=labels.index(negative))
     traits = {"labels_are_entities": grounding.are_entities, "labels_from_graph": from_graph}
     head = head._replace(settings=head.settings | {name: True for name, holds in traits.items() if holds})
+    if pack and traits["labels_are_entities"]:
+        head.settings["hierarchy"] = steps_of(pack.graph)
     grounding = as_the_pack_has_it(grounding)
     if pack and declared and prior == "graph":
         pack = inputs.task.pack_for(pack, grounding)

@@ -11,18 +11,34 @@ from ..files.results import RUN_REPORT, write_json, write_text
 from ..hub.cards import Card, derived_card
 from ..hub.publishing import push_folder
 from ..inference.coverage import describe_coverage
+from ..inference.reporting import Report
 from ..knowledge.pack import KnowledgePack
 from ..knowledge.uploading import Destination
 from ..loading import without_weight_bars
-from ..predictor import Predictor
+from ..predictor import Data, Predictor
 from ..runtime.decoding import Forward
 from ..runtime.storage_folders import saving
 from ..tasks import Task
+from .calibrating import describe_decisions
 from .card import ONE_CLASS, SPLIT_NAMES
 from .folder import is_of_a_model
 from .scoring import SCORED_SPLITS, write_results
 
 _OF_THE_RUN = re.compile(r"adapter/|epochs/|train_results|\w+_predictions")
+
+
+class _RunReport(dict[str, Any]):
+    """A run's `report` is both its record and, when it is called, the `report` of any `Predictor`."""
+
+    def __init__(self, record: dict[str, Any], run: Predictor) -> None:
+        super().__init__(record)
+        self._run = run
+
+    def __call__(self, data: Data, **options: Any) -> Report:
+        return Predictor.report(self._run, data, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 class TrainingRun(Predictor):
@@ -31,7 +47,8 @@ class TrainingRun(Predictor):
     Attributes:
         metrics: Those of the validation data (`eval_…`) and the test data (`test_…`); with folds, their means.
             An edit of the model's knowledge empties them.
-        report: Link coverage, and all that was truncated, repaired or skipped.
+        report: A dictionary with the link coverage, the share that is accepted, and all that was truncated, repaired
+            or skipped. Called with labelled data, it is `Predictor.report`.
         output_dir: The folder that holds the model, if one was given.
         pack: The pack that the run was given or built.
         samples: The predictions that `show_predictions` asked for, as text.
@@ -46,7 +63,7 @@ class TrainingRun(Predictor):
         samples: str = "",
         trained: tuple[Task, Forward, Card] | None = None,
     ) -> None:
-        self._metrics, self.report, self.output_dir, self.pack, self.samples = (
+        self._metrics, self._record, self.output_dir, self.pack, self.samples = (
             metrics,
             report,
             output_dir,
@@ -71,6 +88,10 @@ class TrainingRun(Predictor):
         return self._has_model and self._fingerprint != self.tokenizer.fingerprint
 
     @property
+    def report(self) -> _RunReport:
+        return _RunReport(self._record, self)
+
+    @property
     def metrics(self) -> dict[str, float]:
         return {} if self._is_edited else self._metrics
 
@@ -88,6 +109,8 @@ class TrainingRun(Predictor):
             )
         lines = lines or ["Nobody has checked this model's accuracy: there was no validation or test data."]
         lines += [ONE_CLASS.format(SPLIT_NAMES[split]) for split in self.report.get("one_class", ())]
+        if self._has_model and self.report["decisions"]:
+            lines.append(describe_decisions(self.report["decisions"]))
         if coverage := [each for each in self.report["coverage"].values() if each]:
             lines.append(f"Link coverage: {describe_coverage(coverage[-1])}")
         if not self._has_model:
@@ -116,7 +139,7 @@ class TrainingRun(Predictor):
         with without_weight_bars():
             self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
-        card, report = self._card, self.report
+        card, report = self._card, self._record
         if self._is_edited:
             report = {"change": "its knowledge was edited"}
             card = derived_card(self.task, card.base_model or "a training run", report["change"])

@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers import set_seed
 
-from ..data.splits import Splits
+from ..data.splits import NO_LABEL, Splits
 from ..files.results import RUN_REPORT, write_json
 from ..files.text import printable
 from ..hub.publishing import push_folder
@@ -19,8 +19,10 @@ from ..priors.grounding import Grounding
 from ..runtime.decoding import Features, TorchForward
 from ..runtime.modeling import ModelWithHead
 from ..tasks.base import Notes, Task, report_notes
+from ..tasks.text_classification import TextClassification
 from .arguments import RunArguments
 from .blending import Blender, blender_for
+from .calibrating import Calibrator
 from .card import card_of
 from .checks import check_going_on, check_head
 from .fine_tuning import fine_tune, plain_model, should_fine_tune
@@ -65,9 +67,14 @@ def run(arguments: RunArguments, path: Path, saves_model: bool = True, keeps_pac
             "settings": folder.settings,
         }
         folder.begin()
+        calibrator = _calibrator(task, prior, bool(features), splits, arguments)
+        if calibrator and features:
+            calibrator.rehearse(model, blender, len(features), folder)
         trainer = fine_tune(model, task, features, blender, arguments, splits, folder)
 
-        # Score, and save.
+        # Calibrate, score and save.
+        with trainer.accelerator.autocast():
+            report["decisions"] = calibrator.finish(model, blender, bool(features)) if calibrator else None
         metrics = score_splits(trainer, splits, folder.results)
         report["one_class"] = one_class_splits(inputs.task, [folder.results]) if folder.writes else []
         card, forward = card_of(arguments, trainer, report, metrics), TorchForward(plain_model(trainer, folder))
@@ -108,6 +115,15 @@ def _fit_prior(
     return prior
 
 
+def _calibrator(
+    task: Task, prior: Prior | None, fine_tunes: bool, splits: Splits, arguments: RunArguments
+) -> Calibrator | None:
+    """None where the model makes no decisions, or stays as it was."""
+    if not isinstance(task, TextClassification) or not task.decides or not (prior or fine_tunes):
+        return None
+    return Calibrator(task, prior, splits if arguments.schedule.do_train else splits._replace(train=[]), arguments)
+
+
 def _training_features(
     task: Task, splits: Splits, prior: Prior | None, fine_tunes: bool
 ) -> tuple[list[Features], Notes]:
@@ -129,6 +145,8 @@ def _describe_prior(grounding: Grounding | None, prior: Prior | None, blender: B
 def _report(task: Task, splits: Splits, training_notes: Notes) -> dict[str, Any]:
     used = splits.used.items()
     notes = {"train": training_notes} | {name: task.review(each) for name, each in used if name in SCORED_SPLITS}
+    for name, count in splits.without_label.items():
+        notes.setdefault(name, Counter())[NO_LABEL] = count
     return {
         "task": task.name,
         "main_metric": task.main_metric,

@@ -1,7 +1,16 @@
 """Load the training, validation and test examples that a run's arguments name."""
 
 from ..data.sources import Source
-from ..data.splits import Reader, Splits, at_most, cut_fold, files_of, read_examples, read_with_usual_columns
+from ..data.splits import (
+    Reader,
+    Splits,
+    at_most,
+    cut_fold,
+    files_of,
+    labelled_only,
+    read_examples,
+    read_with_usual_columns,
+)
 from ..files.records import plain_records
 from ..files.text import read_json
 from ..options import DataOptions, pick
@@ -41,13 +50,19 @@ def _unlabelled(arguments: RunArguments, read: Reader) -> list[Example]:
 
 def load_splits(arguments: RunArguments, read: Reader, knows_labels: bool) -> Splits:
     data = arguments.data
-    train, validation, test = (read_examples(read, *sources) for sources in _sources(arguments).values())
+    sources = _sources(arguments)
+    # Where the graph has the labels, a sheet may be all that there is: it need not have a column of labels yet.
+    sources["train"] = [each._replace(unlabelled_rows=knows_labels) for each in sources["train"]]
+    rows = {split: read_examples(read, *each) for split, each in sources.items()}
+    train = [each for each in rows["train"] if each.label is not None]
+    validation, test = labelled_only(rows["eval"], "validation"), labelled_only(rows["test"], "test")
+    without_label = {split: sum(each.label is None for each in examples) for split, examples in rows.items()}
     needs_rows = not knows_labels and (arguments.training.do_train or not (validation or test))
     if not train and (needs_rows or data.num_folds):
         raise ValueError(
-            "There is no training data. Give --train_file or --dataset_name; or say what the labels are, with "
-            "--label_entities or --labels_from_graph; or, to score a model as it is, give "
-            "--validation_file with --do_train false."
+            f"There is no {'labelled ' * bool(rows['train'])}training data. Give --train_file or --dataset_name; or "
+            "say what the labels are, with --label_entities or --labels_from_graph; or, to score a model as it is, "
+            "give --validation_file with --do_train false."
         )
     labelled, has_training_data = train or validation or test, bool(train)
     if data.test_ids:
@@ -71,6 +86,7 @@ def load_splits(arguments: RunArguments, read: Reader, knows_labels: bool) -> Sp
         at_most(data.max_eval_samples, validation, data.first_rows),
         at_most(data.max_eval_samples, test, data.first_rows),
         labelled,
-        _unlabelled(arguments, read),
+        [each for each in rows["train"] if each.label is None and each.text.strip()] + _unlabelled(arguments, read),
         has_training_data,
+        {split: count for split, count in without_label.items() if count},
     )

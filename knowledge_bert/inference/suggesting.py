@@ -1,0 +1,82 @@
+"""Pick the rows that are most worth labelling: doubtful ones that stand for many other doubtful ones."""
+
+import random
+from numbers import Integral
+
+import numpy as np
+
+from ..files.records import Sheet, Table
+from ..runtime.decisions import Decider
+from ..runtime.decoding import Example, Forward
+from ..runtime.pipeline_classification import MULTIPLE
+from ..tasks.text_classification import TextClassification
+from .tables import with_predictions
+
+_MAX_SCORED, _MAX_COMPARED = 20_000, 2_000
+_LABELS_COMPARED = 300
+_LIKENESS_POWER = 4  # a row teaches much only about those that are very like it
+
+
+def _doubts(task: TextClassification, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's doubt, from 0 to 1, and its labels' chances."""
+    from scipy.special import expit, logit, softmax  # `predict` does not wait for it
+
+    if task.kind == MULTIPLE:
+        chances = expit(logits - logit(task.settings.get("threshold", 0.5)))
+        return 1 - np.abs(2 * chances - 1).min(1), chances
+    chances = softmax(logits, axis=1)
+    second, best = np.partition(chances, -2, axis=1)[:, -2:].T
+    return 1 - (best - second), chances
+
+
+def most_useful(doubts: np.ndarray, chances: np.ndarray, count: int) -> list[int]:
+    """From the doubtful half, each pick covers the most doubt that the earlier picks left.
+
+    Two rows are alike if the model hesitates between the same labels for both.
+    """
+    order = np.argsort(-doubts, kind="stable")
+    rows = order[: max(min(len(order) // 2, _MAX_COMPARED), min(2 * count, _MAX_COMPARED))]
+    points = np.sqrt(chances[rows][:, np.argsort(-chances[rows].sum(0))[:_LABELS_COMPARED]])
+    points /= np.linalg.norm(points, axis=1, keepdims=True).clip(1e-9)
+    likeness, covered = (points @ points.T) ** _LIKENESS_POWER, np.zeros(len(rows), np.float32)
+    picks: list[int] = []
+    for _ in range(min(count, len(rows) // 2)):
+        gains = (likeness - covered).clip(0) @ doubts[rows] * doubts[rows] ** 2
+        gains[picks] = -1
+        picks.append(int(gains.argmax()))
+        covered = np.maximum(covered, likeness[picks[-1]])
+    return list(dict.fromkeys([*rows[picks].tolist(), *order.tolist()]))[:count]
+
+
+def suggested(
+    task: TextClassification,
+    forward: Forward,
+    examples: list[Example],
+    table: Table | None,
+    count: int,
+    batch_size: int,
+) -> Sheet:
+    """The rows of `with_predictions` that are picked. A text comes once, and those that fit no label come last."""
+    if not isinstance(count, Integral) or count < 1:
+        raise ValueError(f"count is {count!r}. Give a whole number, 1 or more.")
+    labelled = {task.wording(each) for each in examples if each.label is not None}
+    distinct = {task.wording(each): each for each in reversed(examples) if each.text.strip()}
+    open_rows = [each for wording, each in reversed(distinct.items()) if wording not in labelled]
+    if not open_rows:
+        raise ValueError("Every text already has a label. Give rows whose label is empty, or that have no such column.")
+    pool = open_rows if len(open_rows) <= _MAX_SCORED else random.Random(0).sample(open_rows, _MAX_SCORED)
+
+    doubts, chances = [], []
+    for part in task.parts(pool):
+        logits, fits, _ = task.scored(forward, part, batch_size)
+        of_part, likely = _doubts(task, logits)
+        doubts.append(of_part * (Decider(task.settings).fit_margin(fits) >= 0))
+        chances.append(likely.astype(np.float32))
+    picks = [pool[row] for row in most_useful(np.concatenate(doubts), np.vstack(chances), count)]
+
+    ranks = {each.place: rank for rank, each in enumerate(picks)}
+    in_order = [each for each in examples if each.place in ranks]
+    answers = zip(in_order, task.but(top_k=10).predict(forward, in_order, batch_size), strict=True)
+    sheet = with_predictions(task, table, answers, only_answered=True)
+    ranked = sorted(zip(in_order, sheet.rows, strict=True), key=lambda each: ranks[each[0].place])
+    return sheet._replace(rows=(row for _, row in ranked), titles=())
