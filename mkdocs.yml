@@ -17,6 +17,7 @@ nav:
   - index.md
   - tutorial.md
   - How to:
+      - decisions.md
       - classify.md
       - tag.md
       - link.md

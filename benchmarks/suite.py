@@ -33,7 +33,6 @@ ARMS = {
     "setfit": {},
 }
 ALL = 10**9
-NO_INTENT = "no intent"
 
 
 class Row(NamedTuple):
@@ -219,8 +218,8 @@ def summarize_decisions(options: argparse.Namespace) -> str:
         "estimated": "Its own estimate",
         "accepted_right": "Accepted and right",
         "calibration_error": "Calibration error",
-        "none": "`none`",
-        "none_outside": "`none`, where no label fits",
+        "none": "None",
+        "none_outside": "None, where no label fits",
         "labels_without_rows": "Accuracy on labels without rows",
     }
     found: dict[Row, list[dict[str, Any]]] = {}

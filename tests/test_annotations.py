@@ -154,7 +154,7 @@ def test_an_answer_in_another_case_or_spacing_is_found(read):
 @pytest.mark.parametrize(
     "task, name, text, message",
     [
-        (CLASSES, "a.jsonl", '{"text": "x", "label": NaN}\n' * 2, r"line 1 has no label.* 1 more \(line 2\)"),
+        (CLASSES, "a.jsonl", '{"text": "x", "label": NaN}\n' * 2, "no labelled training data"),
         (CLASSES, "a.jsonl", '{"text": "x", "label": [0.2, 0.8]}', "list of fractions"),
         (CLASSES, "a.jsonl", '{"text": "x", "label": [[0, 1, "X"]]}', "--task token-classification"),
         (TAGS, "a.csv", "sentence,tag,label\nhigh,x,B-X\nfever,x,I-X\n", "one token a row"),
@@ -218,8 +218,8 @@ def test_predict_gives_rows_before_it_has_read_the_file(trained, tmp_path):
 
 
 def test_predict_says_when_it_cut_a_text_and_reads_no_more_of_it(cli, trained, tmp_path):
-    rows = [{"text": "We gave it. " * count} for count in (1, 100, 1_000_000)]  # the last is past the linker's limit
-    result = cli("predict", trained(), write_rows(tmp_path / "a.jsonl", rows))
+    rows = [{"text": "We gave it. " * count} for count in (1, 200, 1_000_000)]  # the last is past the linker's limit
+    result = cli("predict", trained(), write_rows(tmp_path / "a.jsonl", rows), max_windows=2)
     assert [row.get("truncated") for row in result.rows] == [None, True, True] and "2 examples truncated" in result.err
     assert result.rows[1]["scores"] == pytest.approx(result.rows[2]["scores"])
 

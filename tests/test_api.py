@@ -109,9 +109,9 @@ ROWS = [{"text": "a", "label": "x"}, {"text": "b", "label": "y"}]
 @pytest.mark.parametrize(
     "flags, message",
     [
-        ({"train_dataset": pd.DataFrame([*ROWS, {"text": "c"}])}, "train_dataset, row 3 has no label"),
+        ({"train_dataset": pd.DataFrame([{"text": "c", "label": np.nan}])}, "no labelled training data"),
         ({"train_dataset": pd.DataFrame([*ROWS, {"label": "x"}]).convert_dtypes()}, "row 3 has no text"),
-        ({"train_dataset": [*ROWS, {"text": "c", "label": np.nan}]}, "row 3 has no label"),
+        ({"eval_dataset": [{"text": "c", "label": np.nan}]}, "No row of the validation data has a label"),
         ({"train_dataset": pd.DataFrame([["a", "x", "y"]], columns=["text", "label", "label"])}, "two columns named"),
         ({"train_dataset": datasets.DatasetDict(train=datasets.Dataset.from_list(ROWS))}, "Give one split"),
         ({"train_dataset": []}, "has no rows"),
@@ -165,7 +165,8 @@ def test_a_run_is_quiet_and_ends_with_a_summary(cli, drugs, tmp_path, caplog, mo
         noise for noise in ("LOAD REPORT", "{'loss'", "Loading weights", "Step ") if noise in done.err + caplog.text
     ]
     assert "Training: 100%" in done.err and len(done.out.splitlines()) == 1
-    score, coverage, place = done.err.splitlines()[-3:]
+    score, decisions, coverage, place = done.err.splitlines()[-4:]
+    assert decisions.startswith("No row is accepted")
     assert score == f"Validation accuracy: {done.rows[0]['eval_accuracy']:.3g} on 56 examples (majority baseline: 0.5)"
     assert coverage.startswith("Link coverage: 100.0%") and place == f"The model is in {tmp_path / 'a'}."
     assert (

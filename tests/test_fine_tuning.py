@@ -94,8 +94,8 @@ def test_class_balance_needs_classes(cli, drugs, tmp_path):
 
 @pytest.mark.parametrize("owner, flag", [(name, flag) for name, task in TASKS.items() for flag in task.own_flags])
 def test_a_flag_of_one_task_is_refused_by_another(drugs, owner, flag):
-    with pytest.raises(ValueError, match=f"--{flag} is for {owner}"):
-        kb.train(**drugs[CLASSES], **{flag: "true"})
+    with pytest.raises(ValueError, match=f"--{flag} is for (text|{owner})"):
+        kb.train(**drugs["token-classification"], **{flag: 1})
 
 
 def test_folds_and_ablations_say_when_a_model_predicts_one_class(drugs, trained, tmp_path):

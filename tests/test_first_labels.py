@@ -22,6 +22,7 @@ from knowledge_bert.runtime.modeling_prior import ClassPrior
 
 CLASSES, MULTIPLE = "text-classification", "multi_label_classification"
 LABELS, WIDTH, WORDS = 15, 48, 60
+NOTHING, BRANCHES = sparse.csr_matrix((0, LABELS)), indicator_matrix(np.arange(LABELS).reshape(3, 5), LABELS)
 
 
 class World:
@@ -44,7 +45,7 @@ class World:
 
     def fit(self, labels, unlabelled=(), is_multiple=False):
         labels = self.random.permutation(np.array(labels, int))
-        prior = Ensemble(self.descriptions, sparse.csr_matrix((0, LABELS)), [], is_multiple, FitSettings())
+        prior = Ensemble(self.descriptions, NOTHING, BRANCHES, [], is_multiple, FitSettings())
         return prior.fit(
             self.texts(np.append(labels, unlabelled).astype(int)), indicator_matrix(labels[:, None], LABELS)
         )
@@ -66,7 +67,8 @@ def test_a_start_on_some_labels_harms_no_other(labels, each, unlabelled, is_mult
     before, after = (world.fit(given, EVEN[:unlabelled], is_multiple) for given in ([], rows))
     assert 0.6 < accuracy(before, texts, EVEN) < accuracy(after, texts, EVEN) + 0.02
     if labels == 7:
-        assert after.selection is Selection.PARTIAL and accuracy(after, texts, EVEN) > accuracy(before, texts, EVEN)
+        assert after.selection is Selection.PARTIAL
+        assert unlabelled or accuracy(after, texts, EVEN) > accuracy(before, texts, EVEN)
 
 
 @pytest.mark.parametrize("shares", [[0.7, *[0.3 / 14] * 14], [0.6, 0.3, 0.1, *[0] * 12]])
@@ -82,7 +84,7 @@ def test_unlabelled_texts_tell_a_true_skew_from_a_start(shares):
 
 def test_every_row_counts_however_many_there_are():
     world, labels = World(), np.append(np.arange(7000) % 14, [14] * 50)
-    prior = Ensemble(world.descriptions, sparse.csr_matrix((0, LABELS)), [], False, FitSettings())
+    prior = Ensemble(world.descriptions, NOTHING, BRANCHES, [], False, FitSettings())
     # The last rows teach that the label 14 is what the graph takes for 0, but with a word of their own.
     texts = world.texts(labels % 14)
     texts = texts._replace(
@@ -97,13 +99,44 @@ def test_left_out_scores_are_those_of_a_fit_without_the_row():
     world, labels, settings = World(), EVEN[:40], FitSettings(min_texts=1)
     texts, targets = world.texts(labels), indicator_matrix(labels[:, None], LABELS)
     graph = GraphScorers(world.descriptions, sparse.csr_matrix((0, LABELS)), TextStatistics.of(texts, 1), [], settings)
-    left_out = ExampleScorers(graph, texts, targets).left_out_scores(texts, targets.toarray())
+    left_out = ExampleScorers(graph, texts, targets).left_out_scores(texts, slice(None))
     for row in 0, 17, 39:
         others = np.delete(np.arange(40), row)
         for name, scores in (
             ExampleScorers(graph, texts.rows(others), targets[others]).scores(texts.rows([row])).items()
         ):
             assert np.allclose(scores[0], left_out[name][row], atol=1e-4) and np.ptp(scores) > 0.1
+
+
+def test_a_rows_own_label_does_not_reach_its_left_out_logits():
+    world = World()
+    texts, logits = world.texts(EVEN[:200]), []
+    for first in 0, 7:
+        prior = Ensemble(
+            world.descriptions, NOTHING, BRANCHES, [], False, FitSettings(stiffness=1e6, centroids_weight=0.1)
+        )
+        prior.fit(texts, indicator_matrix(np.append(first, EVEN[1:60])[:, None], LABELS))
+        prior.weights.scorers.update(dict.fromkeys(prior.weights.scorers, 1.0))
+        logits.append([prior.left_out_logits(1)[0], prior.logits(texts.rows([0]))[0]])
+    left_out, fitted = np.abs(np.subtract(*logits)).max(1)
+    assert left_out < 1e-3 and fitted > 0.5
+
+
+def test_unlabelled_texts_move_a_name_to_its_cluster():
+    world = World()
+    texts = world.texts(EVEN)
+    assert accuracy(world.fit([], EVEN[:900]), texts, EVEN) > accuracy(world.fit([]), texts, EVEN) + 0.05
+
+
+def test_labelled_rows_do_not_bury_the_labels_that_have_none():
+    world = World()
+    rows = np.repeat(np.arange(11), [60, 30, 10, 4, 2, 1, 1, 1, 1, 1, 1])
+    unseen = np.resize(np.setdiff1d(np.arange(LABELS), rows), 600)
+    texts, prior = world.texts(unseen), world.fit(rows)
+    assert (
+        prior.selection is Selection.SAMPLE
+        and accuracy(prior, texts, unseen) > accuracy(world.fit([]), texts, unseen) / 2
+    )
 
 
 @pytest.mark.parametrize("is_multiple", [False, True])

@@ -88,7 +88,7 @@ def test_a_pipeline_takes_the_arguments_of_transformers_own(trained):
 def test_frames_and_columns_are_read_as_their_rows(trained):
     pipe = transformers.pipeline("sentiment-analysis", str(trained()), trust_remote_code=True)
     texts, model = ["We gave it.", "We gave it today. " * 200], kb.load(trained())
-    assert pipe(pd.DataFrame({"text": texts})) == pipe(texts) and pipe(texts)[1]["truncated"]
+    assert pipe(pd.DataFrame({"text": texts})) == pipe(texts) and pipe(texts, max_windows=1)[1]["truncated"]
     assert model.predict(Dataset.from_dict({"text": texts})["text"]) == model.predict(texts)
 
 

@@ -111,7 +111,7 @@ def test_a_wrong_fit_setting_is_named(train, given, message):
 def test_an_edit_tells_a_prior_of_names_that_does_not_say_so(train, prior):
     run, texts = train(prior=prior), ["We gave it.", "calming"]
     expected = [each["score"] for each in run.predict(texts)]
-    run.model.prior.record["settings"] = {"temperature": 0.06}  # as format 2 has it
+    del run.model.prior.record["settings"]["names_only"]  # as format 2 has it
     kb.edit_knowledge(run.model, run.tokenizer, add=kb.KnowledgeGraph.from_records([{"id": "new", "name": "qqq"}]))
     assert [each["score"] for each in run.predict(texts)] == pytest.approx(expected, abs=5e-3)
 

@@ -164,7 +164,7 @@ def test_tags_decode_as_the_conll_scorer_reads_them():
             "no column 'text'. Its columns are: title, label.*--text_column",
         ),
         ("text-classification", "a.csv", "words,kind\nx,a\ny,a\nz,a\nw,a\n", "no column 'text'"),
-        ("text-classification", "a.csv", "text,label\nx,a\ny,\n", "a.csv, line 3 has no label"),
+        ("text-classification", "a.csv", "text,label\nx,a\n,b\n", "a.csv, line 3 has no text"),
         ("text-classification", "a.csv", "text,label\nx, y,a\n", "a.csv, line 2 has 3 cells"),
         ("text-classification", "a.csv", "text,label\n", "has no examples"),
         ("question-answering", "a.json", '{"data": [{"context": "x"}]}', "article 1 is not in SQuAD's format"),

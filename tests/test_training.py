@@ -335,9 +335,19 @@ def test_a_mistake_is_reported_before_a_model_loads_or_a_folder_is_made(
 def test_results_are_not_overwritten_without_the_flag(cli, drugs, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     cli("train", **drugs[CLASSES], output_dir=tmp_path, fails="--overwrite_output_dir")
-    cli("train", **drugs[CLASSES], output_dir=tmp_path, max_steps=1, max_seq_length=6, overwrite_output_dir=True)
+    cli(
+        "train",
+        **drugs[CLASSES],
+        output_dir=tmp_path,
+        max_steps=1,
+        max_seq_length=6,
+        max_windows=2,
+        overwrite_output_dir=True,
+    )
     assert (tmp_path / "notes.txt").read_text() == "mine"
-    assert load_json(tmp_path / "run_report.json")["notes"]["train"] == {"examples truncated to 6 tokens": 64}
+    assert load_json(tmp_path / "run_report.json")["notes"]["train"] == {
+        "examples truncated to 2 windows of 6 tokens": 64
+    }
 
 
 def test_lora_is_saved_merged_and_as_an_adapter(cli, drugs, backbone, tmp_path):

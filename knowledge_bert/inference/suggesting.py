@@ -17,12 +17,12 @@ _LABELS_COMPARED = 300
 _LIKENESS_POWER = 4  # a row teaches much only about those that are very like it
 
 
-def _doubts(task: TextClassification, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's doubt, from 0 to 1, and its labels' chances."""
+def doubts_of(logits: np.ndarray, threshold: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's doubt, from 0 to 1, and its labels' chances. There is a `threshold` for several labels a text."""
     from scipy.special import expit, logit, softmax  # `predict` does not wait for it
 
-    if task.kind == MULTIPLE:
-        chances = expit(logits - logit(task.settings.get("threshold", 0.5)))
+    if threshold is not None:
+        chances = expit(logits - logit(threshold))
         return 1 - np.abs(2 * chances - 1).min(1), chances
     chances = softmax(logits, axis=1)
     second, best = np.partition(chances, -2, axis=1)[:, -2:].T
@@ -69,7 +69,7 @@ def suggested(
     doubts, chances = [], []
     for part in task.parts(pool):
         logits, fits, _ = task.scored(forward, part, batch_size)
-        of_part, likely = _doubts(task, logits)
+        of_part, likely = doubts_of(logits, task.settings.get("threshold", 0.5) if task.kind == MULTIPLE else None)
         doubts.append(of_part * (Decider(task.settings).fit_margin(fits) >= 0))
         chances.append(likely.astype(np.float32))
     picks = [pool[row] for row in most_useful(np.concatenate(doubts), np.vstack(chances), count)]

@@ -76,5 +76,9 @@ def fit_calibration(held_out: Sequence[Answer], unlabelled: Sequence[Answer], ta
         for each in sorted({*_TARGETS, target}):
             keeps = may_end & (assured >= each) & (rows >= rows_needed(each)) & (right >= each * given)
             if keeps.any():
-                cutoffs[str(each)] = math.floor(confidences[keeps][-1] * 1e4) / 1e4
+                # Where no row was seen, a confidence may still reach the target by itself.
+                lowest = draws.mean(0)[np.quantile(draws, 1 - CERTAINTY, axis=0) >= each].min(
+                    initial=confidences[keeps][-1]
+                )
+                cutoffs[str(each)] = math.floor(lowest * 1e4) / 1e4
     return {"curve": curve.tolist(), "cutoffs": cutoffs, "rows": len(held_out)}

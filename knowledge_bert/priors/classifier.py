@@ -22,6 +22,7 @@ from .texts import Input, Texts, encode_texts, indicator_matrix
 _SCORERS_SHOWN = {name: name for name in ("descriptions", "links", "centroids", "examples")}
 _SCORERS_SHOWN |= {"words": "their words", "unlabelled": "unlabelled texts"}
 _FEW_LABELS = 0.1
+_MOST_OF_THE_WORK = 0.6
 
 Inputs = Sequence[Input | Sequence[Input]]
 
@@ -92,7 +93,8 @@ class ClassifierPrior(Prior):
         settings, selection, counts = self._settings, self.ensemble.selection, targets.getnnz(axis=0)
         share = self.ensemble.graph_share if selection or self._grounding.is_declared else 0
         ends = zip(settings.blend_with_graph, settings.blend_without_graph, strict=True)
-        self.blend = Blend(*(share * with_graph + (1 - share) * without for with_graph, without in ends))
+        place = min(share / _MOST_OF_THE_WORK, 1)
+        self.blend = Blend(*(place * with_graph + (1 - place) * without for with_graph, without in ends))
         self.wants_fine_tuning = share < 0.5 or targets.shape[0] >= settings.rows_to_fine_tune * len(counts)
         if selection is Selection.UNEVEN:
             self.wants_fine_tuning = bool(np.quantile(counts, 0.1) >= settings.rows_to_fine_tune)

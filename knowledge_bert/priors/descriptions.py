@@ -25,6 +25,7 @@ _SENTENCES_IN_ALL = 5_000
 _CLAUSES_IN_ALL = 12_000
 _FEWEST_CLAUSES, _MOST_CLAUSES = 8, 40  # of each definition
 _ANCESTOR_LEVELS = 5
+_OF_A_NAMESAKE, _OF_A_CATCH_ALL = 4, 20  # their ancestors count this many times as much
 
 _SENTENCE_BREAK = re.compile(r"(?<=[^\W\d_A-Z]{2}[.!?])\s+(?=[A-Z])|(?<=[。！？])")
 _CLAUSE_BREAK = re.compile(r"\((?:except|excluding)\b[^()]*\)|[,;:()，；：（）。、]|\.(?:\s|$)")
@@ -155,9 +156,15 @@ def _add_ancestors(wordings: list[Wording], graph: KnowledgeGraph, positions: np
         name, total = names[position].as_py(), sum(wording.values())
         above = zip(names.take(row.indices).to_pylist(), row.data.tolist(), strict=True)
         shares = [(each, share) for each, share in above if each != name]
-        is_vague = uses[name.casefold()] > 1 or _CATCH_ALL.fullmatch(name.casefold())
+        times = (
+            _OF_A_CATCH_ALL
+            if _CATCH_ALL.fullmatch(name.casefold())
+            else _OF_A_NAMESAKE
+            if uses[name.casefold()] > 1
+            else 1
+        )
         for each, share in shares:
-            wording[each] = wording.get(each, 0) + share * weight / total * (6 if is_vague else 1)
+            wording[each] = wording.get(each, 0) + share * weight / total * times
 
 
 def wordings_of(

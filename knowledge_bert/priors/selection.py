@@ -57,6 +57,7 @@ def selection_of(counts: np.ndarray, labelled: np.ndarray, unlabelled: np.ndarra
     if min(len(labelled), len(unlabelled)) < _MIN_ROWS:
         return Selection.SAMPLE if covers else Selection.PARTIAL
     shift, error = _shift(labelled, unlabelled)
-    if shift > max(_MIN_SHIFT, 3 * error):
-        return Selection.UNEVEN if covers else Selection.PARTIAL
-    return Selection.SAMPLE if covers or shift + 2 * error <= _MAX_SHIFT else Selection.PARTIAL
+    if covers:  # rows that were picked for being doubtful shift a little, and teach best as they are
+        return Selection.UNEVEN if shift > max(_MAX_SHIFT, 3 * error) else Selection.SAMPLE
+    is_like = shift <= max(_MIN_SHIFT, 3 * error) and shift + 2 * error <= _MAX_SHIFT
+    return Selection.SAMPLE if is_like else Selection.PARTIAL

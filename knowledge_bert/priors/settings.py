@@ -49,7 +49,7 @@ class FitSettings:
         plain_fit: From here a text fits, however unlike all of the texts it is.
         atypical_share: Of the texts that fit, the share that is taken to be too unlike the rest.
         rows_to_fine_tune: With fewer labelled rows a label, fine-tuning does not improve on a graph that knows them.
-        blend_with_graph: Where the graph does all of the work: the share of fine-tuning's change to the encoder that is
+        blend_with_graph: Where the graph does most of the work: the share of fine-tuning's change to the encoder that is
             kept, the weight of the head's logits, and that of the prior's.
         blend_without_graph: The same where it does none.
         blend_going_on: The same where a checkpoint that has only a prior is fine-tuned.
@@ -100,7 +100,7 @@ class FitSettings:
     plain_fit: float = 0.45
     atypical_share: float = 0.04
     rows_to_fine_tune: int = 10
-    blend_with_graph: tuple[float, float, float] = (0.5, 0.22, 0.78)
+    blend_with_graph: tuple[float, float, float] = (0.45, 0.15, 0.85)
     blend_without_graph: tuple[float, float, float] = (0.85, 0.67, 0.33)
     blend_going_on: tuple[float, float, float] = (0.4, 0.2, 1.0)
     trust_inside: float = 0.9

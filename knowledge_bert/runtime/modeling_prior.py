@@ -29,8 +29,8 @@ def nearness(shares: Tensor, key_labels: Tensor, labels: int, temperature: float
 
 def unit_vectors(keys: Tensor, centre: Tensor) -> Tensor:
     """A key is the direction from the centre to a description's unit vector. This gives that vector."""
-    along = keys @ centre
-    return centre + keys * ((along**2 + 1 - centre @ centre).sqrt() - along)[:, None]
+    along = (keys * centre).sum(-1)  # an int8 export cannot multiply a matrix by a vector
+    return centre + keys * ((along**2 + 1 - (centre**2).sum()).sqrt() - along)[:, None]
 
 
 def text_fit(

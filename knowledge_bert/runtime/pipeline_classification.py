@@ -147,8 +147,9 @@ class ClassDecoder(Decoder):
         logits, fits = np.split(outputs, [len(self.labels)], axis=1)
         margins = decider.fit_margin(fits)
         weights = np.array([len(each["input_ids"]) for each in windows]) * ((margins >= 0) | (margins.max() < 0))
-        # Of several labels, each may stand in one part of the text alone.
-        whole = logits[weights > 0].max(0) if self.kind == MULTIPLE else np.average(logits, 0, weights)
+        whole = np.average(logits, 0, weights)
+        if self.kind == MULTIPLE:  # each label may stand in one window alone
+            whole = (logits[weights > 0] + np.log(weights[weights > 0, None] / weights.max())).max(0)
         return np.append(whole, fits[margins.argmax()]).astype(np.float32)
 
     def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.special import expit
 from transformers.trainer_utils import IntervalStrategy, SaveStrategy, SchedulerType
 
@@ -36,6 +37,7 @@ logger = logging.getLogger(__name__)
 
 _MAX_ROWS, _MAX_LOGITS = 4_000, 20_000_000
 _FEWEST_ROWS = 20
+_ROWS_OF_A_SCALE = 200
 _UNLABELLED_ROWS = 1_000
 _TOO_FEW = "there are too few labelled rows to hold some out"
 _METHODS = {
@@ -52,7 +54,8 @@ class Calibrator:
         self._prior = prior if isinstance(prior, ClassifierPrior) else None
         self._labelled, self._unlabelled = task.rows_to_fit(splits)
         self._count = min(len(self._labelled), _MAX_ROWS, _MAX_LOGITS // len(task.labels))
-        self._rehearsed: np.ndarray | None = None
+        self._rehearsed: dict[str, np.ndarray] | None = None
+        self._train = splits.train
         self._hindrance = None if self._labelled else "there are no labelled rows to check the confidence on"
         selection = self._prior.ensemble.selection if self._prior and self._labelled else Selection.SAMPLE
         if selection is None:
@@ -70,23 +73,37 @@ class Calibrator:
             self._hindrance = self._hindrance or _TOO_FEW
         if self._hindrance:
             return
-        kept, is_alone = folder.work / "held_out.npy", self._arguments.training.world_size == 1
+        kept, is_alone = folder.work / "held_out.npz", self._arguments.training.world_size == 1
         if is_alone and kept.exists():
-            self._rehearsed = np.load(kept)
+            self._rehearsed = dict(np.load(kept))
             return
         logger.info("Fine-tuning on halves of the rows first, to calibrate the confidence. --calibrate false skips it.")
         rows, middle = self._labelled, len(self._labelled) // 2
-        halves = [(rows[middle:], rows[: min(middle, self._count)]), (rows[:middle], rows[middle : self._count])]
-        scored = [self._tuned_logits(model, blender, inputs, learnt, held) for learnt, held in halves if held]
-        self._rehearsed = np.vstack(scored)
+        held_out, learnt = [], []
+        for first, stop in (0, middle), (middle, len(rows)):
+            if held := rows[first : min(stop, self._count)]:
+                forward, others = self._tuned(model, blender, inputs, rows[first:stop]), rows[:first] + rows[stop:]
+                held_out.append(self._logits(forward, held))
+                learnt.append(self._logits(forward, others[:_ROWS_OF_A_SCALE]))
+        self._rehearsed = {"held_out": np.vstack(held_out), "sharpness": self._sharpness(np.vstack(learnt))}
         if is_alone:
             with replacing(kept) as partial, partial.open("wb") as file:
-                np.save(file, self._rehearsed)
+                np.savez(file, allow_pickle=False, **self._rehearsed)
 
-    def _tuned_logits(
-        self, model: ModelWithHead, blender: Blender | None, inputs: int, learnt: list[Example], held: list[Example]
-    ) -> np.ndarray:
-        task, arguments, features = self._task, self._arguments, self._task.features(learnt)[0]
+    def _logits(self, forward: TorchForward, examples: list[Example]) -> np.ndarray:
+        training = self._arguments.training
+        with torch.autocast(training.device.type, torch.bfloat16, enabled=training.bf16):
+            return self._task.scored(forward, examples, training.per_device_eval_batch_size).logits
+
+    def _sharpness(self, logits: np.ndarray) -> np.ndarray:
+        """How far the best label leads, or with several labels, how far all lie from the threshold."""
+        if self._task.kind == MULTIPLE:
+            return np.abs(logits).mean()
+        return (logits.max(1) - logits.mean(1)).mean()
+
+    def _tuned(self, model: ModelWithHead, blender: Blender | None, inputs: int, held: list[Example]) -> TorchForward:
+        task, arguments, hidden = self._task, self._arguments, set(map(self._task.wording, held))
+        features = task.features([each for each in self._train if task.wording(each) not in hidden] or held[:1])[0]
         tables = {id(each): each for each in model.buffers()}  # large, and never trained
         model, blender = deepcopy((model, blender), tables)
         adapted = with_adapters(model, rank) if (rank := arguments.model.lora_rank) else model
@@ -99,8 +116,19 @@ class Calibrator:
             trainer.train()
         if blender:
             blender.finish()
-        with trainer.accelerator.autocast():
-            return task.scored(TorchForward(model), held, arguments.training.per_device_eval_batch_size).logits
+        return TorchForward(model)
+
+    def _held_out_logits(self, forward: TorchForward, blender: Blender | None, is_prior_alone: bool) -> np.ndarray:
+        rows, rehearsed = self._labelled[: self._count], self._rehearsed
+        # Without fine-tuning, a head that came trained has seen none of the rows.
+        logits = rehearsed["held_out"] if rehearsed else 0 if is_prior_alone else self._logits(forward, rows)
+        if self._prior and blender:
+            fitted, left_out = self._prior.left_out_logits(len(rows))
+            logits = logits + blender.blend.prior * (left_out if is_prior_alone else left_out - fitted)
+        if rehearsed:  # the model itself had twice the steps, so it is surer of itself
+            sharpness = self._sharpness(self._logits(forward, rows[:_ROWS_OF_A_SCALE]))
+            logits = logits * sharpness / max(rehearsed["sharpness"], 1e-6)
+        return np.asarray(logits)
 
     def finish(self, model: ModelWithHead, blender: Blender | None, is_fine_tuned: bool) -> dict[str, Any]:
         """Returns what was found, for the run's report."""
@@ -116,14 +144,7 @@ class Calibrator:
         if prior:
             settings["scope"] = prior.scope.thresholds(fits) | {"gives_none": prior.has_graphs_labels}
 
-        held = None
-        if not self._hindrance:
-            held = self._rehearsed
-            if held is None and not is_prior_alone:  # a head that came trained
-                held = task.scored(forward, self._labelled[: self._count], batch_size).logits
-            if prior and blender:
-                fitted, left_out = prior.left_out_logits(self._count)
-                held = left_out if held is None else held + blender.blend.prior * (left_out - fitted)
+        held = None if self._hindrance else self._held_out_logits(forward, blender, is_prior_alone)
         wanted = list(map(task.label_numbers, self._labelled))
         if held is not None and task.kind == MULTIPLE and prior and is_fine_tuned:
             targets = indicator_matrix(wanted[: len(held)], len(task.labels)).toarray()
