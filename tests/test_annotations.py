@@ -154,7 +154,6 @@ def test_an_answer_in_another_case_or_spacing_is_found(read):
 @pytest.mark.parametrize(
     "task, name, text, message",
     [
-        (CLASSES, "a.jsonl", '{"text": "x", "label": NaN}\n' * 2, "no labelled training data"),
         (CLASSES, "a.jsonl", '{"text": "x", "label": [0.2, 0.8]}', "list of fractions"),
         (CLASSES, "a.jsonl", '{"text": "x", "label": [[0, 1, "X"]]}', "--task token-classification"),
         (TAGS, "a.csv", "sentence,tag,label\nhigh,x,B-X\nfever,x,I-X\n", "one token a row"),
@@ -254,3 +253,93 @@ def test_mmi_offsets_are_checked_against_the_text(pack, tmp_path, caplog):
 def test_published_annotations(data, path, texts, spans):
     examples = read_examples(TASKS[TAGS].read, Source(str(data / "formats" / path), {}))
     assert (len(examples), sum(len(each.label) for each in examples)) == (texts, spans)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"text": "🙂🙂 we gave aspirin today", "label": [[13, 20, "Drug"]], "Comments": []},
+        {"text": "🙂 aspirin", "entities": [{"start_offset": 3, "end_offset": 10, "label": "Drug"}]},
+        {"text": "🙂🙂 we gave aspirin today", "entities": [[11, 18, "Drug"]]},
+    ],
+)
+def test_offsets_may_count_an_emoji_as_one_or_as_two(read, row):
+    (example,) = read(TAGS, "a.jsonl", json.dumps(row))
+    assert [example.text[start:end] for start, end, _ in example.label] == ["aspirin"]
+
+
+def test_doccanos_lists_hold_one_class_and_an_empty_one_is_no_label(read):
+    rows = ({"id": at, "text": "it", "label": label, "Comments": []} for at, label in enumerate([["a"], []]))
+    assert [each.label for each in read(CLASSES, "a.jsonl", "\n".join(map(json.dumps, rows)))] == ["a", None]
+
+
+def tasks(*results, **data):
+    return json.dumps([{"data": {"text": "aspirin", **data}, "annotations": [{"result": each}]} for each in results])
+
+
+def test_label_studios_paths_controls_and_texts_stay_apart(read):
+    paths = [[{"value": {"taxonomy": [path]}}] for path in (["Boats", "Spares"], ["Cars", "Spares"], ["Cars", "Tyres"])]
+    assert [each.label for each in read(CLASSES, "a.json", tasks(*paths))] == [
+        "Boats > Spares",
+        "Cars > Spares",
+        "Tyres",
+    ]
+    controls = tasks([{"from_name": name, "value": {"choices": [name.upper()]}} for name in ("topic", "mood")])
+    assert read(CLASSES, "b.json", controls, label_column="mood")[0].label == "MOOD"
+    with pytest.raises(ValueError, match="several controls: mood, topic. Choose one with --label_column"):
+        read(CLASSES, "b.json")
+    spans = [{"to_name": name, "value": {"start": 0, "end": 3, "labels": [name]}} for name in ("text", "title")]
+    texts = tasks([*spans, {"to_name": "title", "value": {"start": 0, "end": 3, "choices": ["x"]}}], title="ASA works")
+    (example,) = read(TAGS, "c.json", texts, text_column="title")
+    assert (example.text, example.label) == ("ASA works", [(0, 3, "title")])
+    with pytest.raises(ValueError, match="several texts: text, title"):
+        read(TAGS, "c.json")
+
+
+@pytest.mark.parametrize("offset, start", [(7, 7), (0, 0), (8, 8), (8, 0)])
+def test_biocs_passages_are_parted_and_keep_their_own_spans(read, offset, start):
+    infons = "<infon key='NCBI Gene identifier'>1,2</infon>"
+    span = f"<annotation>{infons}<location offset='{start}' length='7'/><text>aspirin</text></annotation>"
+    passages = f"<passage><offset>0</offset><text>aspirin</text></passage><passage><offset>{offset}</offset><text>aspirin</text>{span}</passage>"
+    (example,) = read("entity-linking", "a.xml", f"<collection><document>{passages}</document></collection>")
+    assert (example.text.split(), example.label) == (["aspirin"] * 2, [(8, 15, ("1", "2"))])
+
+
+def test_brats_references_may_name_their_parts(read, tmp_path):
+    (tmp_path / "a.txt").write_text("aspirin")
+    (example,) = read("entity-linking", "a.ann", "T1\tDrug 0 7\taspirin\nN1\tReference Annotation:T1 Referent:X:1\n")
+    assert example.label == [(0, 7, ("X:1",))]
+
+
+def test_conll_u_has_its_tags_in_the_last_column(read):
+    def text(tag):
+        rows = [("1-2", "du", "_"), ("1", "de", "_"), ("2", "le", "SpaceAfter=No"), ("3", "Mans", tag)]
+        return "# text = du Mans\n" + "".join("\t".join([at, word, *"_" * 7, misc]) + "\n" for at, word, misc in rows)
+
+    (example,) = read(TAGS, "a.conllu", text("SpaceAfter=No|NER=B-LOC"))
+    assert (example.text, example.label) == ("de le Mans", [(6, 10, "LOC")])
+    with pytest.raises(ValueError, match="CoNLL-U without entities"):
+        read(TAGS, "a.conllu", text("_"))
+
+
+@pytest.mark.parametrize(
+    "name, text, rows",
+    [
+        (
+            "a.txt",
+            "Review, question, and so on\nWe gave it\n",
+            [("0", "Review, question, and so on"), ("1", "We gave it")],
+        ),
+        ("a.txt", "one\n\nthree\n\n", [("0", "one"), ("1", ""), ("2", "three")]),
+        ("a.csv", "n,text\n5,one\n,\n6,three\n", [("0", "one"), ("1", ""), ("2", "three")]),
+        ("a.csv", "id,text\n1,one\n,two\n", [("1", "one"), ("row-1", "two")]),
+        ("a.csv", "case_id,text\n8,one\n", [("8", "one")]),
+    ],
+)
+def test_no_text_is_dropped_or_renumbered(read, name, text, rows):
+    assert [(each.id, each.text) for each in read(CLASSES, name, text, needs_labels=False)] == rows
+
+
+def test_a_first_row_of_data_is_not_taken_for_the_header_of_prose(read):
+    with pytest.raises(ValueError, match="add a header"):
+        read(CLASSES, "a.csv", "A7,my rake broke\nA8,the kettle leaks\n", needs_labels=False)

@@ -273,7 +273,7 @@ SHOP = {"kitchenware": ["kettle", "frying pan"], "garden tool": ["lawnmower", "r
 def test_with_no_labels_junk_and_other_topics_get_none(kind):
     graph = kb.KnowledgeGraph.from_records(triples=[(each, "is_a", top) for top in SHOP for each in SHOP[top]])
     run = kb.train(task=CLASSES, knowledge=graph, label_entities={top: top for top in SHOP}, problem_type=kind)
-    outside = run.predict(["zxcv hjkl", "My invoice is overdue.", "Who won the election?"])
+    outside = run.predict(["asdf qwer", "zxcv hjkl", "My invoice is overdue.", "Who won the election?"])
     inside = run.predict(["The mower leaves stripes.", "a whistling teapot", "My bike needs a new seat."])
     assert {each["decision"] for each in outside} == {"none"} and {each["decision"] for each in inside} == {"review"}
     assert max(each["confidence"] for each in outside) < min(each["confidence"] for each in inside)

@@ -105,6 +105,8 @@ def write_sample(folder, suffix):
             RECORD.format("D1", "fever", "C01.1", "pyrexia") + RECORD.format("D2", "sign", "C01", "sign")
         ),
         ".obo": OBO,
+        **dict.fromkeys([".yaml", ".yml"], "sign:\n  - fever\n"),
+        ".md": "# sign\n\n- fever\n",
     }
     path.write_text(texts[suffix])
     return path

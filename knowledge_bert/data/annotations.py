@@ -1,6 +1,7 @@
 """Annotated spans, from a file of documents or from the cell of a table. Each format is an entry of `FORMATS`."""
 
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ..runtime.reading_words import UNNAMED_TYPE
@@ -23,6 +24,8 @@ FORMATS = {
     "bioc": Format(is_bioc, read_bioc),
     "pubtator": Format(is_pubtator, read_pubtator),
 }
+Stated = tuple[int, int, dict[str, Any]]  # a span's start, its end, and all that its file says of it
+
 SPAN_COLUMNS = ("entities", "spans", "annotations")
 _LABEL_KEYS = ("label", "labels", "type", "entity_group", "tag")
 _ID_KEYS = ("ids", "entity_id")
@@ -38,7 +41,35 @@ def _first(fields: dict[str, Any], *keys: str) -> Any:
     return next((fields[key] for key in keys if fields.get(key) is not None), None)
 
 
-def annotations_in(cell: Any, text: str, place: str, checker: SpanChecker, needs_ids: bool = False) -> list[Annotation]:
+def _in_characters(stated: list[Stated], text: str, is_of_doccano: bool, checker: SpanChecker) -> list[Stated]:
+    """Tools that run in a browser count an emoji as two. That reading is taken where it fits the words better."""
+    if text.isascii() or max(text) <= "\uffff":
+        return stated
+    places = {units: at for at, units in enumerate(accumulate((1 + (each > "\uffff") for each in text), initial=0))}
+    converted = [(places.get(start, -1), places.get(end, -1), each) for start, end, each in stated]
+
+    def fit(spans: list[Stated]) -> int:
+        if any(not 0 <= start < end <= len(text) for start, end, _ in spans):
+            return -1
+        edges = sum(
+            not text[at - 1 : at + 1].isalnum() or at in (0, len(text))
+            for start, end, _ in spans
+            for at in (start, end)
+        )
+        return edges + sum(
+            (words := text[start:end]) == words.strip() and words == each.get("text", words)
+            for start, end, each in spans
+        )
+
+    if converted == stated or fit(converted) < 0 or fit(converted) + is_of_doccano <= fit(stated):
+        return stated
+    checker.counts["texts have offsets in UTF-16 units, which were converted"] += 1
+    return converted
+
+
+def annotations_in(
+    cell: Any, text: str, place: str, checker: SpanChecker, needs_ids: bool = False, is_of_doccano: bool = False
+) -> list[Annotation]:
     """Objects with `start`, `end` and `label` or `ids`; or spans as doccano, Label Studio or spaCy write them."""
     annotations = []
     try:
@@ -58,7 +89,7 @@ def annotations_in(cell: Any, text: str, place: str, checker: SpanChecker, needs
     except (AttributeError, KeyError, TypeError, ValueError):
         last = "its `ids`" if needs_ids else "a `label`"
         raise ValueError(f"{place} has malformed entities. Give each a `start`, an `end` and {last}.") from None
-    for start, end, each in stated:
+    for start, end, each in _in_characters(stated, text, is_of_doccano, checker):
         words = each["text"] if isinstance(each.get("text"), str) else None
         if span := checker.span(text, [(start, end)], words, place):
             labels, ids = (

@@ -9,7 +9,7 @@ from ..files.text import read_lines, suffix_of
 from .documents import Annotation, Document, SpanChecker
 
 _SPAN = re.compile(r"(T\w+)\t(\S+) (\d+ \d+(?:;\d+ \d+)*)(?:\t(.*))?")
-_REFERENCE = re.compile(r"N\w+\t\S+ (T\w+) (\S+)")
+_REFERENCE = re.compile(r"N\w+\t\S+ (?:\w+:)?(T\w+) (?:Referent:)?(\S+)")
 
 
 def is_brat(path: str, encoding: str) -> bool:

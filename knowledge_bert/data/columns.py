@@ -2,7 +2,7 @@
 
 import re
 
-from ..files.records import Table
+from ..files.records import Row, Table, column_key
 
 # Headers are told from data by these too.
 PROSE_NAMES = "description title name message comment comments body subject item note notes summary request".split()
@@ -15,9 +15,27 @@ def is_added(column: str) -> bool:
     return bool(_ADDED.fullmatch(column))
 
 
+def _begins_with_data(header: list[str], rows: list[Row]) -> bool:
+    """Whether the header has a sentence, or a number like those below it."""
+
+    def shape(cell: object) -> str:
+        return re.sub(r"\d+", "0", column_key(str(cell)))
+
+    return not set(header) & set(PROSE_NAMES) and any(
+        name.count("_") > 3
+        or name.endswith((".", "!"))
+        and "_" in name[:-4]
+        or shape(name) != name
+        and any(shape(row.get(name)) == shape(name) for row in rows)
+        for name in header
+    )
+
+
 def prose_columns(table: Table) -> list[str]:
     """The unused columns in which most cells have several words; or, if there are none, a word."""
     rows, names = table.preview(), [each for each in table.columns if each not in table.used and not is_added(each)]
+    if _begins_with_data(table.columns, rows):
+        return []
     cells = {name: [row[name] for row in rows if row.get(name) not in (None, "")] for name in names}
     for pattern in _PROSE, _WORD:
         matches = {

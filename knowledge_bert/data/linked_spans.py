@@ -31,7 +31,7 @@ def _linked(annotations: Iterable[Annotation], text: str) -> list[LinkedSpan]:
         LinkedSpan(
             start + len(text[start:end]) - len(text[start:end].lstrip()),
             start + len(text[start:end].rstrip()),
-            tuple(each for each in map(str.strip, re.split("[|+;]", ids)) if each not in _NO_ID),
+            tuple(each for each in map(str.strip, re.split("[|+;,]", ids)) if each not in _NO_ID),
         )
         for start, end, _, ids in annotations
         if text[start:end].strip()

@@ -76,7 +76,7 @@ def stated_answers(value: Any, start: Any, place: str) -> list[tuple[str, int | 
 
 
 def read_questions(source: Source) -> Iterator[Example]:
-    table = source.table(["question", "context", "answers", "answer"], flatten=_squad_rows)
+    table = source.table(["question", "context", "answers", "answer"], flatten=_squad_rows, keeps_blank_rows=False)
     question = source.column(table, "text_column", ["question"], required=True)
     context = source.column(table, "text_pair_column", ["context"], required=True)
     label = source.column(table, "label_column", ["answers", "answer", "answer_text"], required=source.needs_labels)

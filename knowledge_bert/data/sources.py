@@ -59,7 +59,11 @@ class Source(NamedTuple):
         return among([*named, "id", "mentions", *usual])
 
     def table(
-        self, usual: Sequence[str], guess: ColumnGuesser | None = None, flatten: Flattener | None = None
+        self,
+        usual: Sequence[str],
+        guess: ColumnGuesser | None = None,
+        flatten: Flattener | None = None,
+        keeps_blank_rows: bool = True,
     ) -> Table:
         """`usual` are the task's column names, the one for its first text first. The rest is as for `read_table`."""
         column, is_known = [*self.named("text_column"), usual[0]][0], self.known_columns(usual)
@@ -68,17 +72,21 @@ class Source(NamedTuple):
             return numbered(self.name, ({column: row} if isinstance(row, str) else row for row in self.rows or ()))
 
         def lines() -> Iterator[tuple[str, Any]]:
-            read = enumerate(read_lines(self.name, self.encoding), 1)
-            return ((f"{self.name}, line {at}", {column: line.rstrip("\n")}) for at, line in read)
+            waiting = []  # the blank lines at the end of a file are no rows
+            for number, line in enumerate(read_lines(self.name, self.encoding), 1):
+                waiting.append((f"{self.name}, line {number}", {column: line.rstrip("\n")}))
+                if line.strip():
+                    yield from waiting
+                    waiting.clear()
 
         if self.rows is not None:
             table = table_of_plain_records(self.name, given)
         elif self._is_plain_text(is_known, guess):
             table = table_of_plain_records(self.name, lines)
-            table.rows = ((place, row) for place, row in table.rows if row[column].strip())
         else:
             table = read_table(self.name, is_known, guess, self.encoding, flatten)
-        table = flattened(table, usual, self.needs_labels)
+            table.keeps_blank_rows = keeps_blank_rows and not self.needs_labels
+        table = flattened(table, usual, self.needs_labels, self.named("text_column"), self.named("label_column"))
         if self.opened is not None:
             self.opened.append(table)
         return table
@@ -93,7 +101,11 @@ class Source(NamedTuple):
         cells = [column_key(cell.strip('" \n')) for cell in re.split("\t" if "\t" in lines[0] else "[,;|]", lines[0])]
         names = sum(map(is_known, cells))
         has_tabs = all("\t" in line for line in lines)
-        if names == len(cells) or names > 1 or (names and (has_tabs or "text_column" in self.settings)):
+        # A line of prose may have such words between its commas, but those have spaces after them.
+        is_prose = bool(re.search(r"[,;] ", lines[0])) and len({len(re.split("[,;|]", line)) for line in lines}) > 1
+        if not is_prose and (
+            names == len(cells) or names > 1 or names and (has_tabs or "text_column" in self.settings)
+        ):
             return False
         return not (has_tabs and guess and guess([line.strip().split("\t") for line in lines]))
 
@@ -141,6 +153,11 @@ class Source(NamedTuple):
             raise ValueError(f"{place} has no text in the column {column!r}. Fill it in, or remove the row.")
         return "" if value is None else getattr(value, "whole", str(value)) if has_offsets else str(value)
 
+    def _id_columns(self, table: Table) -> list[str]:
+        """The usual ones; or, to predict on, a first column such as ticket_id."""
+        usual = [each for each in _ID_COLUMNS if each in table.columns]
+        return usual or [each for each in table.columns[:1] if each.endswith("_id") and not self.needs_labels]
+
     def mention_columns(self, table: Table) -> list[str | None]:
         return [self.column(table, f"{name}_column", [name], required=False) for name in ("mentions", "pair_mentions")]
 
@@ -148,12 +165,15 @@ class Source(NamedTuple):
         self, table: Table, place: str, row: Row, number: int, texts: tuple[str, ...], label: Any, group: str = ""
     ) -> Example:
         """The example of a row, with its id and its mentions."""
-        given = (row[key] for key in _ID_COLUMNS if row.get(key) not in (None, ""))
+        id_columns = self._id_columns(table)
+        given = (row[key] for key in id_columns if row.get(key) not in (None, ""))
         mentions = tuple(
             structured(row.get(column) or [], place, column) if column else None
             for column in self.mention_columns(table)
         )
-        row_id = next(given, "") if self.first_number is None else str(next(given, self.first_number + number))
+        # Beside real ids, a bare number could be taken for one of them.
+        made_up = "" if self.first_number is None else f"{'row-' * bool(id_columns)}{self.first_number + number}"
+        row_id = next(given, made_up) if self.first_number is None else str(next(given, made_up))
         return Example(row_id, place, texts, label, group, mentions)
 
 

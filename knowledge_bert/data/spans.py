@@ -81,7 +81,10 @@ def read_entities(source: Source) -> Iterator[Example]:
             else source.text(row, tokens, place, has_spans or not label)
         )
         if label and has_spans and not isinstance(words, list):
-            entities = [LabelledSpan(*each[:3]) for each in annotations_in(tags or [], text, place, checker)]
+            entities = [
+                LabelledSpan(*each[:3])
+                for each in annotations_in(tags or [], text, place, checker, is_of_doccano="comments" in row)
+            ]
         elif label:
             entities = _tagged(words, text, tags if isinstance(tags, list) else [], place)
         yield source.example(table, place, row, number, (text,), entities)

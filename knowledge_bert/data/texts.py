@@ -99,6 +99,16 @@ def _from_vectors(examples: list[Example], name: str) -> list[Example]:
     return examples
 
 
+def _as_doccano_means(examples: list[Example], several: bool) -> list[Example]:
+    """It writes a list for one label too, and an empty one for a text that nobody has opened."""
+    if not all(isinstance(each.label, list) for each in examples):
+        return examples
+    has_one = not several and all(len(each.label) <= 1 for each in examples)
+    return [
+        replace(each, label=(each.label[0] if has_one else each.label) if each.label else None) for each in examples
+    ]
+
+
 def _join_passages(row: Row, column: str) -> None:
     if isinstance(passages := row.get(column), dict | list):
         row[column] = " ".join(passages.get("contexts", []) if isinstance(passages, dict) else passages)
@@ -148,4 +158,7 @@ def read_texts(source: Source) -> Iterable[Example]:
             )
             yield source.example(table, place, row, number, texts, value)
 
-    return _from_vectors(list(rows()), source.name) if reads_labels else rows()
+    if not reads_labels:
+        return rows()
+    examples = _from_vectors(list(rows()), source.name)
+    return _as_doccano_means(examples, several) if "comments" in table.unused and "id" in table.columns else examples

@@ -71,7 +71,11 @@ def _choose_delimiter(lines: list[str], delimiters: str, is_known: Known) -> str
 
     best = max(delimiters, key=fit)
     # A header with one cell means one column, unless it is the title of a wider header.
-    return _NO_DELIMITER if lines and names(lines[0], _NO_DELIMITER) and fit(best)[0] < 2 else best
+    return (
+        _NO_DELIMITER
+        if lines and "\t" not in lines[0].strip() and names(lines[0], _NO_DELIMITER) and fit(best)[0] < 2
+        else best
+    )
 
 
 def read_delimited(path: str | os.PathLike, is_known: Known, guess: ColumnGuesser | None, encoding: str) -> Table:

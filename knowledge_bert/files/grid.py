@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import accumulate, chain
 from typing import Any
 
 from .records import PREVIEW_ROWS, ColumnGuesser, Known, Row, Sheet, Table, column_key
@@ -19,7 +19,7 @@ class Padded(str):
 
 
 class Shown(str):
-    """A workbook's number or date, as text. It `is_code` if its format adds zeros before it."""
+    """A workbook's number or date, as text. It `is_code` if its format adds zeros before it, or marks inside it."""
 
     value: Any
     number_format: str
@@ -52,6 +52,20 @@ def _header_index(rows: list[list[str]], is_known: Known) -> int:
     return best if best > first and 2 * names[best] > filled[best] > 1 and names[best] > 1 else first
 
 
+def _names(header: list[str], above: list[str]) -> list[str]:
+    """A header may have two rows. The upper one names the columns that the lower leaves unnamed, or names alike."""
+    names = list(map(column_key, header))
+    if sum(map(bool, above)) < 2:  # a title
+        return names
+    upper = list(map(column_key, above)) + [""] * (len(names) - len(above))
+    groups: Iterator[str] = accumulate(upper, lambda left, own: own or left)
+    uses = Counter(names)
+    return [
+        own if not name else f"{group}_{name}" if uses[name] > 1 and group else name
+        for name, own, group in zip(names + [""] * (len(upper) - len(names)), upper, groups, strict=True)
+    ]
+
+
 def filled_rows(cells: Iterator[Cells]) -> Iterator[Cells]:
     """In a file of one column, `""` is an empty cell and no blank row."""
     return (each for each in cells if any(each[1]) or each[1] == [""])
@@ -76,7 +90,11 @@ def _as_written(name: str, cells: Iterator[Cells], unit: str, top: int, columns:
                 yield from empty
                 empty.clear()
 
-    return Sheet([cell or "" for cell in written(row)[: len(columns)]] if has_header else columns, rows(), titles)
+    return Sheet(
+        [cell or "" for cell in (written(row) + [None] * len(columns))[: len(columns)]] if has_header else columns,
+        rows(),
+        titles,
+    )
 
 
 def table_of_cells(
@@ -88,8 +106,10 @@ def table_of_cells(
     **traits: Any,
 ) -> Table:
     """`unit` is what the rows' numbers count: "line" or "row". The `traits` are those of a `Sheet`."""
-    cells = filled_rows(read())
-    preview = list(islice(cells, PREVIEW_ROWS))
+    cells, start, preview = read(), list[Cells](), list[Cells]()
+    while len(preview) < PREVIEW_ROWS and (each := next(cells, None)):
+        start.append(each)
+        preview += filled_rows(iter([each]))
     if not preview:
         raise ValueError(f"{name} has no rows. Give a file with data.")
     first = _header_index([row for _, row in preview], is_known)
@@ -98,14 +118,24 @@ def table_of_cells(
     guessed = guess([row for _, row in preview[first:]]) if guess and has_no_names else None
     if guessed:  # the data begins at once, and a short row in it is an error, not a title
         first = next(index for index, (_, row) in enumerate(preview) if sum(map(bool, row)) > 1 or index == first) - 1
-    columns = guessed or [column_key(cell) for cell in header]
-    while len(columns) > 1 and not columns[-1]:
+    columns = guessed or _names(header, preview[first - 1][1] if first else [])
+    while (
+        len(columns) > 1 and not columns[-1] and unit == "line"
+    ):  # in a workbook, no separator can have shifted a cell
         columns.pop()
+    top = preview[first + bool(guessed)][0]
     if repeated := [column for column, count in Counter(columns).items() if count > 1 and is_known(column)]:
         raise ValueError(f"{name} has two columns named {repeated[0]!r}. Rename or remove one.")
 
     def rows() -> Iterator[tuple[str, Row]]:
-        for number, row in chain(preview[first + 1 :], cells):
+        blanks: list[tuple[str, Row]] = []  # those at the end of a file are no rows
+        for number, row in (each for each in chain(start, cells) if each[0] > top - bool(guessed)):
+            if not any(row) and row != [""]:
+                if table.keeps_blank_rows and (row or unit == "row" or len(columns) == 1):
+                    blanks.append((f"{name}, {unit} {number}", dict.fromkeys(columns, "")))
+                continue
+            yield from blanks
+            blanks.clear()
             if any(row[len(columns) :]):
                 raise ValueError(
                     f"{name}, {unit} {number} has {len(row)} cells, and the table has {len(columns)} columns. Remove "
@@ -115,8 +145,7 @@ def table_of_cells(
                 yield f"{name}, {unit} {number}", dict(zip(columns, row, strict=False))
 
     def as_written() -> Sheet:
-        return _as_written(name, read(), unit, preview[first + bool(guessed)][0], columns, not guessed)._replace(
-            **traits
-        )
+        return _as_written(name, read(), unit, top, columns, not guessed)._replace(**traits)
 
-    return Table(name, columns, rows(), not guessed, as_written)
+    table = Table(name, columns, rows(), not guessed, as_written)
+    return table

@@ -42,6 +42,7 @@ class Table:
     rows: Iterator[tuple[str, Row]]
     has_header: bool = True
     as_written: Callable[[], Sheet] | None = None  # reads it again
+    keeps_blank_rows: bool = False
     used: set[str] = field(default_factory=set)
     missed: set[str] = field(default_factory=set)  # the names that were looked for in vain
 
@@ -64,9 +65,9 @@ class Table:
             each[:30] for each in self.columns if each not in self.used and not re.match("$|unnamed:|__?index", each)
         ]
 
-    def preview(self) -> list[Row]:
+    def preview(self, count: int = PREVIEW_ROWS) -> list[Row]:
         """The first rows, which are still to come in `rows`."""
-        first = list(islice(self.rows, PREVIEW_ROWS))
+        first = list(islice(self.rows, count))
         self.rows = chain(first, self.rows)
         return [row for _, row in first]
 

@@ -45,7 +45,7 @@ def read_table(
         return table_of_plain_records(name, lambda: _parquet_records(path))
     document = read_json(path, encoding) if suffix == ".json" else None
     if isinstance(document, dict):
-        document = _pandas_rows(document, is_known) or document
+        document = pandas_rows(document, is_known) or document
     if isinstance(document, list):
         return table_of_plain_records(name, partial(numbered, name, document))
     if isinstance(document, dict) and flatten and (records := flatten(document, name)):
@@ -57,7 +57,7 @@ def read_table(
     raise ValueError(f"{path} is of no known format. Save it as one of {', '.join(TABLE_SUFFIXES)}, gzipped or not.")
 
 
-def _pandas_rows(document: dict[str, Any], is_known: Known) -> list[Any] | None:
+def pandas_rows(document: dict[str, Any], is_known: Known) -> list[Any] | None:
     """The rows of what `DataFrame.to_json` writes: by column, which is its default, or as "split" or "table"."""
     if document.keys() - {"index"} == {"columns", "data"}:
         return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]

@@ -15,8 +15,7 @@ from ..files.text import check_exists, read_lines, suffix_of
 from ..options import GraphOptions, PackOptions, VectorOptions, changed, pick
 from ..runtime.storage_pack import backbone_differences
 from .aliases import DictionaryOptions
-from .graph import KnowledgeGraph, read_graph
-from .hierarchy import hierarchy_of
+from .graph import KnowledgeGraph, read_graph, refuse_numbers_as_names
 from .pack import KnowledgePack, read_exclusions
 from .readers import READERS
 from .relinking import cut_off_ids, relink
@@ -75,7 +74,7 @@ def check_pack_inputs(knowledge: Knowledge, arguments: PackOptions) -> None:
         if reading := [name for name in changed(arguments) if name in _READING_FLAGS]:
             kind = "pack" if is_pack(knowledge) else "graph"
             raise ValueError(
-                f"--{reading[0]} acts when graph files are read, and {knowledge[0]} is a {kind}. Give the files."
+                f"--{reading[0]} acts when graph files are read, and {knowledge[0]!r} is a {kind}. Give the files."
             )
     embeddings = arguments.graph_embeddings if suffix_of(arguments.graph_embeddings or "") else None
     for path in filter(
@@ -93,6 +92,7 @@ def make_pack(knowledge: Knowledge, backbone: str, arguments: PackOptions, seed:
         return _derive(first, backbone, arguments, seed)
     if isinstance(first, str):
         first = read_graph(list(map(str, knowledge)), arguments)
+        refuse_numbers_as_names(first, arguments)
     return _build(first, backbone, arguments, _dictionary(arguments, DictionaryOptions()), seed)
 
 
@@ -116,7 +116,7 @@ def _build(
         graph = graph.without_short_or_special_names()
     if arguments.hierarchy:
         graph = graph.with_hierarchy(arguments.hierarchy)
-    logger.info("Read %s. Its hierarchy: %s.", graph, ", ".join(hierarchy_of(graph) or ["none (see --hierarchy)"]))
+    logger.info("Read %s", graph)
     vectors = arguments.vectors or "auto"
     corpus: Iterable[str] | None = _corpus(arguments.corpus, arguments.encoding) if arguments.corpus else None
     options = {**vars(dictionary), **pick(arguments, VectorOptions), "seed": seed}

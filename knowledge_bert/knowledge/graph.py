@@ -36,7 +36,9 @@ class KnowledgeGraph:
         entities: An Arrow table with the columns `id`, `name`, `aliases`, `definition` and `types`.
         info: The graph's `source`, `version` and `license`, whether sharing it is `restricted`, and any
             relations that were named as its `hierarchy`.
-        successors: For each id that was merged into another entity or replaced by one, that entity's id.
+        successors: For each id that was merged into another entity or replaced by one, that entity's id. An entity's
+            other ids, such as a notation, are here too.
+        readings: For each table, its shape and which column was taken for what. Printing the graph shows them.
     """
 
     def __init__(
@@ -46,11 +48,12 @@ class KnowledgeGraph:
         relations: Sequence[str],
         info: dict[str, Any],
         successors: dict[str, str],
+        readings: Sequence[str] = (),
     ) -> None:
         self.entities = entities
         self.edges = edges  # a row for each triple: the positions of its head, relation and tail
         self.relations = list(relations)
-        self.info, self.successors = info, successors
+        self.info, self.successors, self.readings = info, successors, readings
 
     @classmethod
     @takes_options(GraphOptions)
@@ -58,7 +61,7 @@ class KnowledgeGraph:
         """Read and merge graph files. `source`, `version` and `license` may stand without their `graph_`.
 
         Args:
-            paths: Tables, a UMLS META folder, MeSH XML, OBO or RDF.
+            paths: Tables, outlines, JSON or YAML trees, a UMLS META folder, MeSH XML, OBO or RDF.
         """
         graph = read_graph(paths, chosen := _graph_options(options))
         if chosen.semantic_types:  # only the triples between the entities that stay
@@ -100,6 +103,11 @@ class KnowledgeGraph:
     def __repr__(self) -> str:
         return f"KnowledgeGraph({len(self):,} entities, {len(self.edges):,} triples)"
 
+    def __str__(self) -> str:
+        from .summary import summary_of  # which imports this module
+
+        return summary_of(self)
+
     @property
     def triples(self) -> pa.Table:
         """An Arrow table with the columns `head`, `relation` and `tail`."""
@@ -125,7 +133,7 @@ class KnowledgeGraph:
                 f"--hierarchy {unknown[0]} is no relation of the graph. Choose from: {', '.join(self.relations[:30])}."
             )
         info = {**self.info, "hierarchy": [each for each in named if each in self.relations]}
-        return KnowledgeGraph(self.entities, self.edges, self.relations, info, self.successors)
+        return KnowledgeGraph(self.entities, self.edges, self.relations, info, self.successors, self.readings)
 
     def has_type(self, types: Sequence[str]) -> np.ndarray:
         """For each entity, whether it has one of `types`."""
@@ -148,7 +156,9 @@ class KnowledgeGraph:
             )
         edges = edges.copy()
         edges[:, ::2] = np.searchsorted(positions, edges[:, ::2])
-        return KnowledgeGraph(self.entities.take(positions), edges, self.relations, self.info, self.successors)
+        return KnowledgeGraph(
+            self.entities.take(positions), edges, self.relations, self.info, self.successors, self.readings
+        )
 
 
 def read_graph(paths: Sequence[str | os.PathLike], options: GraphOptions) -> KnowledgeGraph:
@@ -164,7 +174,20 @@ def read_graph(paths: Sequence[str | os.PathLike], options: GraphOptions) -> Kno
         fragment.source = fragment.source or path.name
         if skipped := [f"{count:,} {reason}" for reason, count in fragment.skipped.items() if count]:
             logger.warning("%s: left out %s.", path, "; ".join(skipped))
-    return _merge(fragments, options)
+    graph = _merge(fragments, options)
+    if any(each.reading and len(each.entities) for each in fragments):
+        refuse_numbers_as_names(graph, options)
+    return graph
+
+
+def refuse_numbers_as_names(graph: KnowledgeGraph, options: GraphOptions) -> None:
+    names = graph.entities["name"]
+    numbers = names.filter(pc.match_substring_regex(names, r"^[\d\s.,/:-]+$"))
+    if len(numbers) > 0.9 * len(names) and not any(each.startswith("name=") for each in options.graph_columns):
+        raise ValueError(
+            f"The names in {graph.info['source']} are numbers, such as {numbers[0].as_py()!r}, so it was probably "
+            "misread. Say which column has the names with --graph_columns name=COLUMN, or add a file that has them."
+        )
 
 
 def _graph_options(given: dict[str, Any]) -> GraphOptions:
@@ -226,8 +249,12 @@ def _merge(fragments: list[Fragment], options: GraphOptions) -> KnowledgeGraph:
                 f"The name {too_long[0].as_py()[:40]!r}... has over {MAX_ALIAS_LENGTH:,} characters. Shorten it."
             )
 
-    # A triple names an entity by its id or else by its name. Any other end is a new entity.
+    successors = _successors(fragments, entities)
+    # A triple names an entity by its id, by another of its ids, or else by its name. Any other end is a new entity.
     ends = pa.chunked_array(triples["head"].chunks + triples["tail"].chunks, TEXT)
+    if successors:
+        current = pa.array(successors.values(), TEXT).take(pc.index_in(ends, pa.array(successors, TEXT)))
+        ends = pc.coalesce(current, ends)
     positions = pc.index_in(ends, entities["id"]).fill_null(-1).to_numpy().copy()
     if len(unknown := np.flatnonzero(positions < 0)):
         names = ends.take(unknown)
@@ -263,7 +290,8 @@ def _merge(fragments: list[Fragment], options: GraphOptions) -> KnowledgeGraph:
         "license": options.graph_license or stated("license"),
         "restricted": options.restricted or any(fragment.restricted for fragment in fragments),
     }
-    graph = KnowledgeGraph(entities, edges[~is_repeat], relations.to_pylist(), info, _successors(fragments, entities))
+    readings = [f"{each.source or 'A table'} is read as {each.reading}." for each in fragments if each.reading]
+    graph = KnowledgeGraph(entities, edges[~is_repeat], relations.to_pylist(), info, successors, readings)
     return graph.with_hierarchy(options.hierarchy) if options.hierarchy else graph
 
 

@@ -19,7 +19,9 @@ _DOWNWARD = re.compile(
 )
 # Of a relation that is the graph's only one, or that the user named:
 _CONTAINING = re.compile(r"contains?|includes?|comprises?|has(parts?|members?)")
-_SYMMETRIC = re.compile(r"(skos|rdfs|owl)?(related(match)?|seealso|sameas|similarto|(close|exact)match|synonym(of)?)")
+_SYMMETRIC = re.compile(
+    r"(skos|rdfs|owl)?(related(match)?|seealso|sameas|similarto|(close|exact)match|synonym(of)?|equivalentclass)"
+)
 
 
 def _matches(pattern: re.Pattern[str], relation: str) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Self
 
 import numpy as np
@@ -84,7 +83,7 @@ class ClassifierPrior(Prior):
 
     def module(self) -> ClassPrior:
         clauses = self.ensemble.graph.descriptions.clauses
-        as_stored = json.loads(json.dumps(asdict(self._settings)))  # with lists for tuples
+        as_stored = json.loads(json.dumps(self.scope.settings))  # with lists for tuples
         settings = {**as_stored, "names_only": self._grounding.names_only, "clauses": len(clauses.rows)}
         return ClassPrior.of(self.ensemble.buffers() | self.scope.buffers(), len(self._grounding.labels), settings)
 

@@ -15,6 +15,7 @@ from .scorers import GraphScorers
 from .texts import Texts
 
 _GIBBERISH_TEXTS = 64
+_ABOVE_REAL_TEXTS = 1.15
 _MIN_TEXTS = 100  # with fewer, a text may well be unlike all of them
 _MAX_TEXTS, _MAX_SPARE = 4_000, 1_000
 _TEXTS_A_CLUSTER = 7
@@ -40,6 +41,7 @@ class Scope:
 
     Attributes:
         spare: Those of the rows that are in no cluster, and so show how well a new text fits.
+        settings: The fit settings, as they suit the encoder.
     """
 
     def __init__(
@@ -47,6 +49,9 @@ class Scope:
     ) -> None:
         self._graph, self._gibberish, self._labelled = graph, gibberish, labelled
         self._least = graph.settings.least_fit + _FIT_BY_CHANCE * float(np.log(len(graph.keys)))
+        # Some encoders find all texts alike, and so real ones near to random letters too.
+        usual = _ABOVE_REAL_TEXTS * float(np.median(graph.descriptions.whole_vectors @ gibberish))
+        self.settings = vars(graph.settings) | {"gibberish_limit": max(graph.settings.gibberish_limit, round(usual, 3))}
         self._clusters = np.zeros((1, len(gibberish)), np.float32)
         rows = np.random.default_rng(0).permutation(np.intersect1d(rows, texts.distinct))
         self.spare, rows = np.split(rows, [len(rows) if len(rows) < _MIN_TEXTS else min(len(rows) // 4, _MAX_SPARE)])
@@ -68,7 +73,7 @@ class Scope:
         tables = torch.from_numpy(graph.centre), graph.keys.float(), own["gibberish"], own["clusters"]
         for part in graph.parts(texts):
             is_linked = torch.from_numpy((part.entities @ graph.entity_labels).getnnz(axis=1) > 0)
-            fits.append(text_fit(torch.from_numpy(part.vectors), is_linked, *tables, vars(graph.settings)).numpy())
+            fits.append(text_fit(torch.from_numpy(part.vectors), is_linked, *tables, self.settings).numpy())
         return np.vstack(fits)
 
     def buffers(self) -> dict[str, torch.Tensor]:

@@ -44,13 +44,14 @@ class FitSettings:
         size_power: A label's descriptions are divided by their total weight to this power.
         min_texts: A token counts as learned from texts only if this many distinct ones have it.
         gibberish_weight: How much a text's cosine with random letters takes from its fit.
+        gibberish_limit: Few real texts have a higher cosine with those. Any excess is taken from the fit too.
         link_fit: What a link to one of the labels' entities adds to it.
         least_fit: A text fits no label below this. It grows with the number of descriptions.
         plain_fit: From here a text fits, however unlike all of the texts it is.
         atypical_share: Of the texts that fit, the share that is taken to be too unlike the rest.
         rows_to_fine_tune: With fewer labelled rows a label, fine-tuning does not improve on a graph that knows them.
-        blend_with_graph: Where the graph does most of the work: the share of fine-tuning's change to the encoder that is
-            kept, the weight of the head's logits, and that of the prior's.
+        blend_with_graph: Where the graph does most of the work: the share of fine-tuning's change to the encoder that
+            is kept, the weight of the head's logits, and that of the prior's.
         blend_without_graph: The same where it does none.
         blend_going_on: The same where a checkpoint that has only a prior is fine-tuned.
         trust_inside: Tagger: the chance that the dictionary's tag for a mention is right, before any label is seen.
@@ -95,6 +96,7 @@ class FitSettings:
     size_power: float = 0.4
     min_texts: int = 3
     gibberish_weight: float = 0.5
+    gibberish_limit: float = 0.33
     link_fit: float = 0.2
     least_fit: float = 0.12
     plain_fit: float = 0.45

@@ -44,7 +44,9 @@ def text_fit(
 ) -> Tensor:
     """`[batch, 2]`: how well each unit vector fits its nearest description, and its nearest cluster of texts."""
     nearest = unit_vectors(keys[((text - centre) @ keys.T).argmax(-1)], centre)
-    described = (text * (nearest - settings["gibberish_weight"] * gibberish)).sum(-1) + settings["link_fit"] * is_linked
+    junk = (text * gibberish).sum(-1)
+    junk = settings["gibberish_weight"] * junk + (junk - settings["gibberish_limit"]).clamp(min=0)
+    described = (text * nearest).sum(-1) - junk + settings["link_fit"] * is_linked
     return torch.stack([described, (text @ clusters.to(text.dtype).T).amax(-1)], -1)
 
 

@@ -60,7 +60,7 @@ class RelationClassification(RelationDecoder, TextClassification):
 
     @classmethod
     def read(cls, source: Source) -> Iterator[Example]:
-        table = source.table([*_TEXTS, *ROLES, *_LABELS])
+        table = source.table([*_TEXTS, *ROLES, *_LABELS], keeps_blank_rows=False)
         texts = source.column(table, "text_column", _TEXTS, required=True) or ""
         labels = source.column(table, "label_column", _LABELS, required=True) if source.needs_labels else None
         columns = {role: _span_columns(source, table, role) for role in ROLES}

@@ -257,7 +257,7 @@ class TextClassification(ClassDecoder, Task):
                 "These have the same text and different labels: %s.", "; ".join(each.place for each in same[:5])
             )
         retired = (name in self._successors for each in examples for name in _listed(each.label))
-        notes["labels with a retired id, which were taken for its successor"] = sum(retired)
+        notes["labels with a retired or a second id, which were taken for their entity"] = sum(retired)
         notes["texts that occur with different labels"] = len(rivals)
         wanted = (name for each in examples for name in _listed(self._wanted(each)))
         return notes + count_unknown(wanted, [*self.labels, self.settings.get("negative_label", "")])

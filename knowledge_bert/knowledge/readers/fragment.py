@@ -33,7 +33,8 @@ class Fragment:
     Attributes:
         unnamed: Entities whose names had to be made up. Another file's name for one comes first.
         loose_triples: These count only if the files have entities with the ids of both ends.
-        successors: For ids that are no longer used, the id in the place of each.
+        successors: For ids that are no longer used, or are an entity's second, the id in the place of each.
+        reading: For a table: its shape, and which column was taken for what.
         skipped: Counts what was left out, by reason.
     """
 
@@ -46,6 +47,7 @@ class Fragment:
     license: str | None = None
     restricted: bool = False
     successors: dict[str, str] = field(default_factory=dict)
+    reading: str | None = None
     skipped: dict[str, int] = field(default_factory=dict)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from ...files.records import numbered, plain_records, table_of_records
 from ...options import GraphOptions
 from .fragment import Fragment
-from .tabular import fragment_of_table
+from .shapes import fragment_of_table
 
 
 def _triple(place: str, row: Any) -> Any:

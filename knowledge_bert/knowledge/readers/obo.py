@@ -29,7 +29,9 @@ _USED = [
         (r"(?:name|def|synonym|relationship):\s*\S.*", r"\g<0>"),
     )
 ]
-_IN_HEADER = re.compile(r'(ontology|data-version|property_value:\s*\S*license):?\s+(?:"([^"]*)"|(\S+))')
+_IN_HEADER = re.compile(
+    r'(ontology|data-version|default-namespace|property_value:\s*\S*license):?\s+(?:"([^"]*)"|(\S+))'
+)
 
 
 def _used_lines(path: Path, encoding: str, header: dict[str, str]) -> Iterator[tuple[int, str]]:
@@ -88,7 +90,10 @@ def read_obo(path: Path, options: GraphOptions) -> Fragment:
         skipped[other_scopes] += len(clauses["synonym"]) - len(synonyms)
         name = next((clause.name.strip() for clause in clauses["name"]), term)
         definition = next((clause.definition for clause in clauses["def"]), "")
-        entities.append(Entity(term, name, synonyms, definition, [str(c.namespace) for c in clauses["namespace"]]))
+        types = [str(each.namespace) for each in clauses["namespace"]] or list(
+            filter(None, [header.get("default-namespace")])
+        )
+        entities.append(Entity(term, name, synonyms, definition, types))
         triples += [(term, "is_a", str(clause.term)) for clause in clauses["is_a"]]
         stated = [(str(clause.typedef), str(clause.term)) for clause in clauses["relationship"]]
         triples += [(term, relations.get(relation, relation), tail) for relation, tail in stated]

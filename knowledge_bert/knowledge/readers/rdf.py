@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from ...options import GraphOptions
 from .fragment import ENTITY_SCHEMA, SYNONYM_SCOPES, TRIPLE_SCHEMA, Entity, Fragment, to_table
+from .obo_graphs import short_id
 from .rdf_syntax import parse_rdf
 
 logger = logging.getLogger(__name__)
@@ -37,9 +38,15 @@ _DEFINITIONS = ("skos:definition", "iao:0000115", "skos:scopeNote", "dc:descript
 _FACTS = {
     "rdfs:subClassOf": "subClassOf", "rdf:type": "type", "skos:broader": "broader", "skos:related": "related",
     "skos:broaderTransitive": "broaderTransitive", "dc:isPartOf": "isPartOf", "dc:hasPart": "hasPart",
+    "skos:broadMatch": "broadMatch", "owl:equivalentClass": "equivalentClass",
 }  # fmt: skip
 _REPLACED_BY = "http://purl.obolibrary.org/obo/IAO_0100001"
-_INVERSES = {"skos:narrower": "skos:broader", "skos:narrowerTransitive": "skos:broaderTransitive"}
+_INVERSES = {
+    "skos:narrower": "skos:broader",
+    "skos:narrowerTransitive": "skos:broaderTransitive",
+    "skos:narrowMatch": "skos:broadMatch",
+}
+_MAPPINGS = "skos:exactMatch", "skos:closeMatch", "skos:relatedMatch", "owl:sameAs"
 _NOT_THINGS = re.compile(
     r"(owl|rdf):\w*Property|owl:(Ontology|Axiom|Restriction|All\w+)|rdfs:Datatype|xl:Label"
     r"|skos:(ConceptScheme|\w*Collection)|obo:(Subset|SynonymType|Synonym|Definition|DbXref)"
@@ -137,9 +144,27 @@ def _entity(iri: str, rdf: _Statements, synonyms: list[str]) -> Entity:
 
 
 def _successors(rdf: _Statements, things: list[str], deprecated: set[str]) -> dict[str, str]:
-    successors = {str(old): each for each in things for old in rdf.values(each, "obo:hasAlternativeId", "dc:replaces")}
+    short = {
+        (str(other), each)
+        for each in things
+        for other in (short_id(each), *rdf.values(each, "obo:id", "skos:notation"))
+    }
+    uses = Counter(other for other, _ in short)
+    successors = {other: each for other, each in short if uses[other] == 1 and other != each}
+    successors |= {short_id(each): each for each in deprecated}
+    successors |= {str(old): each for each in things for old in rdf.values(each, "obo:hasAlternativeId", "dc:replaces")}
     replacements = {each: rdf.values(each, _REPLACED_BY, "dc:isReplacedBy") for each in deprecated}
     return successors | {old: str(new[0]) for old, new in replacements.items() if len(new) == 1}
+
+
+def _with_equivalents(triples: set[tuple[str, str, str]]) -> set[tuple[str, str, str]]:
+    """A class lies below the parents of those that it is equivalent to."""
+    groups: dict[str, set[str]] = {}
+    for head, tail in [(head, tail) for head, relation, tail in triples if relation == "equivalentClass"]:
+        joined = groups.get(head, {head}) | groups.get(tail, {tail})
+        groups |= dict.fromkeys(joined, joined)
+    steps = ((groups.get(head, ()), tail) for head, relation, tail in triples if relation == "subClassOf")
+    return triples | {(each, "subClassOf", tail) for group, tail in steps for each in group if tail not in group}
 
 
 def read_rdf(path: Path, options: GraphOptions) -> Fragment:
@@ -156,9 +181,9 @@ def read_rdf(path: Path, options: GraphOptions) -> Fragment:
         label for each in subjects for label in rdf.values(each, *_NAMES, *_ALIASES, *_DEFINITIONS) if _is_iri(label)
     }
     kinds = [rdf.values(each, "rdf:type") for each in subjects]
-    others |= {
-        kind for listed in kinds if "skos:Concept" in listed for kind in listed
-    }  # kinds of concept, not of thing
+    # These are kinds of concept, and not of thing, unless they are concepts themselves.
+    of_concepts = {kind for listed in kinds if "skos:Concept" in listed for kind in listed}
+    others |= {kind for kind in of_concepts if "skos:Concept" not in rdf.values(kind, "rdf:type")}
     deprecated = {
         each for each in subjects if each not in others and not options.keep_suppressed and rdf.is_deprecated(each)
     }
@@ -172,6 +197,7 @@ def read_rdf(path: Path, options: GraphOptions) -> Fragment:
         and all(_is_iri(end) and end not in others and end not in deprecated for end in (head, tail))
         and head != tail
     }
+    triples = _with_equivalents(triples)
     ends = {end for head, _, tail in triples for end in (head, tail)}
     entities = [_entity(each, rdf, synonyms) for each in things]
     named = [each for each in entities if each.name]
@@ -181,6 +207,7 @@ def read_rdf(path: Path, options: GraphOptions) -> Fragment:
     skipped["synonyms of other scopes (see --synonym_scopes)"] = sum(
         len(rdf.values(each, *scopes.values())) for each in things
     )
+    skipped["mappings to other vocabularies"] = sum(len(rdf.values(each, *_MAPPINGS)) for each in things)
     if not named and any(rdf.values(each, *_NAMES) for each in things):
         raise ValueError(f"{path} has no labels in {languages[0]!r}. Name its language with --languages, such as 'de'.")
     # What lies outside the file counts if its address is a name, and not a number; or if the file has no labels at all.

@@ -1,186 +1,153 @@
-"""A user's own tables. Each layout is one function in `LAYOUTS`."""
+"""Open a user's graph file as a table. One without a header gets its columns from what they hold."""
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import pyarrow.compute as pc
-
+from ...files.grid import cell_of
 from ...files.records import PREVIEW_ROWS, ColumnGuesser, Known, Table, column_key, table_of_records
-from ...files.tables import DELIMITED_SUFFIXES, read_table
-from ...files.text import open_file, read_lines, suffix_of
+from ...files.tables import read_table
+from ...files.text import read_lines, suffix_of
 from ...options import GraphOptions
-from .cells import COLUMNS, LEVEL, SUBCATEGORY, Columns, is_filled, named_columns, text_of
-from .fragment import ENTITY_SCHEMA, TRIPLE_SCHEMA, Entity, Fragment, check_entity_count, to_table
-from .taxonomy import ARROW, with_level_columns, with_parent_column, with_paths
+from .cells import DEPTH, are_codes, are_words
+from .fragment import Fragment
+from .headers import USUAL_NAMES, field_of, named_columns
+from .shapes import fragment_of_table
+from .shapes_of_facts import TRIPLE
+from .shapes_of_levels import ARROW
 
 logger = logging.getLogger(__name__)
 
-_TRIPLE = ["head", "relation", "tail"]
-_UNNAMED_RELATION = "related_to"
-_NUMBERED_PATH = re.compile(r"(?:(\d+) - )?(.*)")
+_ID_AND_REST = re.compile(r"(\S+)(?:\s+[-:–]\s+|:?\t|:?\s+)(\S.*)")
+_BULLET = re.compile(r"^(\s*)[-*+•]\s+")
+_HEADING = re.compile(r"(#+)\s+(.*)")
+_HEADING_LEVELS = 6
 
 
-def _triples(columns: Columns) -> Fragment | None:
-    """Gephi's edge tables name the relation in `label` or `type`, or not at all."""
-    if not columns.find("head") or not columns.find("tail"):
-        return None
-    table, is_gephi = columns.table, all(row.get("type") in ("Directed", "Undirected") for row in columns.preview)
-    begins_with_entity = table.columns[0] in ("id", "label") and "label" in table.columns and not is_gephi
-    if not columns.find("relation") and (columns.find("parent") or table.find(["name"]) or begins_with_entity):
-        return None  # entities, with columns that happen to be called so
-    head, tail = columns.take("head") or "", columns.take("tail") or ""
-    named = [name for name in ("label", "kind", "interaction", "type") if any(row.get(name) for row in columns.preview)]
-    stated = columns.take("relation")
-    relation = stated or table.take(name for name in named if name != "type" or not is_gephi)
-    table.used.update(["id", "label", "type", "timeset"] if is_gephi else [])
-
-    def rows() -> Iterator[tuple[str, str, str]]:
-        for place, row in table.rows:
-            first, second = text_of(row.get(head), place, head), text_of(row.get(tail), place, tail)
-            value = row.get(relation) if relation else None
-            name = text_of(value, place, relation) if stated or is_filled(value) else _UNNAMED_RELATION
-            yield first, name, second
-            if is_gephi and row.get("type") == "Undirected":
-                yield second, name, first
-
-    triples = to_table(rows(), TRIPLE_SCHEMA)
-    if not relation:
-        heads, tails = (pc.count_distinct(triples[end]).as_py() for end in ("head", "tail"))
-        points_down = heads < tails == len(triples)  # as in a tree, nothing has two sources
-        if points_down:
-            triples = triples.select(_TRIPLE[::-1]).rename_columns(_TRIPLE)
-        logger.warning(
-            "%s names no relation, so each %s is taken to be the more general. --graph_columns parent=COLUMN "
-            "name=COLUMN says otherwise.",
-            table.name,
-            head if points_down else tail,
-        )
-    return Fragment(triples=triples)
-
-
-def _medcat(columns: Columns) -> Fragment | None:
-    """A concept has many rows, each with one name or several. The status P marks the preferred one."""
-    table = columns.table
-    if not table.find(["cui"]) or not table.find(["name_status", "ontologies", "type_ids"]) or not table.find(["name"]):
-        return None
-    table.used.update(["cui", "name", "name_status", "ontologies"])
-    describe = columns.describer()
-    concepts: dict[str, Entity] = {}
-    for place, row in table.rows:
-        names = [each.strip() for each in text_of(row.get("name"), place, "name").split("|") if each.strip()]
-        new = describe(text_of(row.get("cui"), place, "cui"), names[0], row, place)
-        old = concepts.get(new.id, new)
-        name = new.name if row.get("name_status") == "P" else old.name
-        aliases = [each for each in dict.fromkeys([old.name, *old.aliases, *names]) if each != name]
-        types = list(dict.fromkeys([*old.types, *new.types]))
-        concepts[new.id] = Entity(new.id, name, aliases, old.definition or new.definition, types)
-    return Fragment(to_table(concepts.values(), ENTITY_SCHEMA))
-
-
-def _entities(columns: Columns) -> Fragment | None:
-    if not columns.find("name"):
-        return None
-    id_column, name_column, describe = columns.take("id"), columns.take("name") or "", columns.describer()
-    keys = [str(row.get(id_column or name_column)) for row in columns.preview]
-    if len(set(keys)) == PREVIEW_ROWS and not any(
-        "\n" in str(cell) for row in columns.preview for cell in row.values()
-    ):
-        check_entity_count(_lines_in(Path(columns.table.name)) - 1, columns.table.name)  # before reading them all
-
-    def rows() -> Iterator[Entity]:
-        for place, row in columns.table.rows:
-            name = text_of(row.get(name_column), place, "name")
-            yield describe(text_of(row.get(id_column), place, "id") if id_column else name, name, row, place)
-
-    return Fragment(to_table(rows(), ENTITY_SCHEMA))
-
-
-def _lines_in(path: Path) -> int:
-    if suffix_of(path) not in (*DELIMITED_SUFFIXES, ".jsonl", ".ndjson"):
-        return 0
-    with open_file(path) as file:
-        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 24), b""))
-
-
-# The first that fits the table's columns reads it.
-LAYOUTS: list[Callable[[Columns], Fragment | None]] = [
-    _triples,
-    _medcat,
-    with_parent_column,
-    with_level_columns,
-    with_paths,
-    _entities,
-]
-
-
-def _guess_triples(rows: list[list[str]]) -> list[str] | None:
+def _guess_columns(rows: list[list[str]]) -> list[str] | None:
+    cells = [[row[at] for row in rows if at < len(row) and row[at]] for at in range(max(map(len, rows)))]
+    while len(cells) > 1 and not cells[-1]:
+        cells.pop()
+    has_ids = len(cells) > 1 and len(set(cells[0])) == len(rows) and are_codes(cells[0]) and are_codes(cells[0][:1])
     # Relations repeat. A second column that never does is more likely the names of entities.
-    three_wide = all(not any(row[3:]) for row in rows) and len(rows[0]) >= 3
-    relations = [row[1] for row in rows if len(row) > 1]
-    return list(_TRIPLE) if three_wide and (len(rows) < 3 or len(set(relations)) < len(relations)) else None
+    repeats = len(cells) > 1 and len(set(cells[1])) < len(cells[1])
+    if has_ids and len(cells) == 3 and all(map(DEPTH.fullmatch, cells[1])) and are_words(cells[2]):
+        return ["id", "depth", "name"]
+    if (
+        has_ids
+        and len(cells) > 2
+        and repeats
+        and any(not any(row[2:]) for row in rows)
+        and all(map(are_words, cells[1:]))
+    ):
+        return ["id", *(f"level_{number}" for number in range(1, len(cells)))]
+    if (
+        len(cells) == 3
+        and len(rows[0]) >= 3
+        and (repeats or len(rows) < 3 and not (has_ids and cells[0][0].startswith("<")))
+    ):
+        return list(TRIPLE)
+    is_not_a_tail = len(cells) == 2 or are_codes(cells[-1]) or all(each.count(" ") > 2 for each in cells[-1])
+    if has_ids and len(cells) <= 3 and are_words(cells[1]) and is_not_a_tail:
+        return ["id", "name", "definition" if are_words(cells[-1]) else "notation"][: len(cells)]
+    return None
 
 
-def _list_of_paths(path: Path, encoding: str) -> Table | None:
-    """A text file with one path a line, and perhaps a number before each, as Google's product taxonomy has."""
+def _table_of_lines(path: Path, encoding: str) -> Table | None:
+    """A text file of paths, perhaps with an id before each; of codes with their names; or an indented outline."""
+    is_markdown = suffix_of(path) == ".md"
 
     def lines() -> Iterator[tuple[str, str]]:
-        numbered = enumerate(map(str.strip, read_lines(path, encoding)), 1)
-        return ((f"{path}, line {number}", line) for number, line in numbered if line and not line.startswith("#"))
+        for number, line in enumerate(map(str.rstrip, read_lines(path, encoding)), 1):
+            if is_markdown:  # headings lie above all items
+                heading = _HEADING.fullmatch(line)
+                line = (
+                    "\t" * (len(heading[1]) - 1) + heading[2]
+                    if heading
+                    else "\t" * _HEADING_LEVELS + line
+                    if _BULLET.match(line)
+                    else ""
+                )
+            if line and not line.startswith("#"):
+                yield f"{path}, line {number}", _BULLET.sub(r"\1", line)
 
-    first = [line for _, line in islice(lines(), PREVIEW_ROWS)] if suffix_of(path) == ".txt" else []
-    if 2 * sum(bool(ARROW.search(line)) for line in first) < max(len(first), 1) or "\t" in first[0]:
-        return None
-    rows = (
-        (place, dict(zip(("id", "path"), _NUMBERED_PATH.findall(line)[0], strict=True)))
-        for place, line in lines()
-        if line.lower() not in COLUMNS["path"].split()
+    first = [line for _, line in islice(lines(), PREVIEW_ROWS)] if is_markdown or suffix_of(path) == ".txt" else []
+    has_header = (
+        bool(first)
+        and field_of(column_key(first[0])) is not None
+        and column_key(first[0]) in " ".join(USUAL_NAMES.values()).split()
     )
-    return table_of_records(str(path), rows)
+    if not (first := first[has_header:]):
+        return None
+    parted = [_ID_AND_REST.fullmatch(line.strip()) for line in first]
+    heads = [each[1] for each in parted if each]
+    is_marked = all(each and re.match(r"\S+\s+:\s", each[0]) for each in parted)
+    has_ids = (
+        all(parted)
+        and len(set(heads)) == len(first)
+        and (are_codes(heads) and any(map(str.isdigit, "".join(heads))) or is_marked)
+    )
+    has_paths = (
+        2 * sum(bool(ARROW.search(line)) for line in first) >= len(first) or is_marked and any(map(ARROW.search, first))
+    )
+    is_indented = any(line[0].isspace() for line in first)
+    if any("\t" in line.strip() for line in first) or not (has_paths or has_ids or is_indented or is_markdown):
+        return None
+
+    def rows() -> Iterator[tuple[str, dict[str, str]]]:
+        for place, line in islice(lines(), has_header, None):
+            found = _ID_AND_REST.fullmatch(line.strip()) if has_ids else None
+            own = {"id": found[1].rstrip(":")} if found else {}
+            text = line[: len(line) - len(line.lstrip())] + found[2] if found else line
+            yield place, own | {"path" if has_paths else "name": cell_of(text)}
+
+    return table_of_records(str(path), rows())
 
 
-def _begins_with_a_triple(columns: Columns, is_known: Known) -> bool:
+def _begins_with_a_triple(table: Table, is_usual: Known) -> bool:
     """A relation may be called as a column is, as in "Ann, child, Bob" and "fever, is_a, sign"."""
-    if len(names := columns.table.columns) != 3 or not names[0] or (is_known(names[0]) and is_known(names[2])):
+    if len(names := table.columns) != 3 or not names[0] or (is_usual(names[0]) and is_usual(names[2])):
         return False
-    recurs = names[1] in map(column_key, columns.cells(names[1]))
-    return recurs or not (columns.find("name") or is_known(names[0]) or is_known(names[2]))
+    if names[1] in (column_key(str(row.get(names[1]))) for row in table.preview()):
+        return True
+    return not (
+        "name" in map(field_of, names)
+        or field_of(names[0])
+        or field_of(names[2])
+        or is_usual(names[0])
+        or is_usual(names[2])
+    )
 
 
 def read_graph_table(path: Path, options: GraphOptions) -> Fragment:
-    known = {*" ".join(COLUMNS.values()).split(), *(name for each in named_columns(options).values() for name in each)}
+    named = {name for each in named_columns(options).values() for name in each}
+    usual = {*" ".join(USUAL_NAMES.values()).split(), *named}
 
     def is_known(name: str) -> bool:
-        return name in known or bool(LEVEL.fullmatch(name) or SUBCATEGORY.fullmatch(name))
+        return name in named or field_of(name) is not None
 
     def without_header(guess: ColumnGuesser) -> Table:
         return read_table(path, lambda name: False, guess, options.encoding)
 
     if suffix_of(path) == ".spo":  # never has a header
-        return fragment_of_table(without_header(lambda rows: list(_TRIPLE)), options)
-    table = _list_of_paths(path, options.encoding) or read_table(path, is_known, _guess_triples, options.encoding)
-    if table.has_header and _begins_with_a_triple(Columns(table, options), is_known):
-        table = without_header(_guess_triples)
+        return fragment_of_table(without_header(lambda rows: list(TRIPLE)), options)
+    table = _table_of_lines(path, options.encoding)
+    if table is None:
+        if suffix_of(path) == ".md":
+            raise ValueError(f"{path} has no headings and no list. Give an outline of those, or a table as .csv.")
+        table = read_table(path, is_known, _guess_columns, options.encoding)
+        # A name such as "Zip code" or "Category" may stand in the first row of data.
+        begins_with_code = table.has_header and re.fullmatch(r"[\d._]+|<?https?:.*", table.columns[0]) and not named
+        if begins_with_code or table.has_header and _begins_with_a_triple(table, usual.__contains__):
+            table = without_header(_guess_columns)
     if not table.has_header:
         logger.warning(
-            "%s has no header that is known, so its first row is taken for a triple like the rest. If it is a header, "
-            "name its columns: --graph_columns head=COLUMN relation=COLUMN tail=COLUMN.",
+            "%s has no header that is known, so its columns are taken for: %s. If its first row is a header, name "
+            "them: --graph_columns %s.",
             path,
+            ", ".join(table.columns),
+            " ".join(f"{each}=COLUMN" for each in table.columns if each in USUAL_NAMES),
         )
     return fragment_of_table(table, options)
-
-
-def fragment_of_table(table: Table, options: GraphOptions) -> Fragment:
-    columns = Columns(table, options)
-    if not (fragment := next(filter(None, (layout(columns) for layout in LAYOUTS)), None)):
-        raise ValueError(
-            f"{table.name} has the columns {', '.join(name[:30] for name in table.columns)}. Put a header in its first "
-            "row: name (and any of id, parent, aliases, definition, types) for entities; head, relation, tail for "
-            "triples. Or say which column is which: --graph_columns name=COLUMN parent=COLUMN."
-        )
-    if table.unused:
-        said = "%s: these columns are not used: %s. --graph_columns FIELD=COLUMN says what one holds."
-        logger.warning(said, table.name, ", ".join(table.unused))
-    return fragment

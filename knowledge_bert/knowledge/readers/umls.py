@@ -182,6 +182,8 @@ def _triples(release: _Release, ids: pa.Array) -> pa.Table:
         named = pc.if_else(pc.equal(label, ""), pc.if_else(narrower, up, kind), label)
         for rank, mask, columns in (
             (0, narrower, [second, named, first]),
+            # A step such as part_of is one of the hierarchy too.
+            (0, pc.and_(narrower, pc.invert(_among(label, ["", "isa"]))), [second, up, first]),
             (1, broader, [first, up, second]),
             (2, pc.invert(pc.or_(narrower, broader)), [second, named, first]),
         ):
