@@ -118,6 +118,10 @@ def test_a_random_tree_is_read_back(tmp_path_factory, file, leaves):
         (" ".join(map(str, range(1000, 1300))), ""),
         ("1 2 3 17 48 93 205 377 841", ""),
         ("0110 0310 2221 5120", ""),
+        (" ".join(map(str, [*range(1, 41), 99])), ""),
+        ("1 2 3 12 15 27", ""),
+        ("1000 1010 1020 1030 1040", ""),
+        ("http://e.org/p1 http://e.org/p11 http://e.org/p111", ""),
     ],
 )  # fmt: skip
 def test_codes_are_a_hierarchy_unless_they_only_count(codes, parents):
@@ -182,6 +186,48 @@ def test_namesakes_stay_apart_unless_the_table_is_of_pairs(read):
     rows = "Spares,Boats\nSpares,Cars\n"
     assert column(read(f"name,parent\nBoats,\nCars,\n{rows}"), "id")[2:] == ["Boats > Spares", "Cars > Spares"]
     assert len(read(f"child,parent\n{rows}")) == 3
+
+
+def test_a_stated_hierarchy_takes_the_place_of_that_in_the_codes(read):
+    graph = read("code,name\n1,a\n11,b\n12,c\n2,d\n", "head,relation,tail\n11,broader,2\n1,narrower,12\n")
+    assert steps(graph) == {("b", "d"), ("c", "a")} and len(graph.triples) == 2
+
+
+@pytest.mark.parametrize(
+    "name, text, names, links",
+    [
+        ("a.csv", "Category,Subcategory,Description\nBilling,Refund,Money back\n", ["Billing", "Refund"], 1),
+        ("a.csv", "Category,Subcategory,Item\nTools,Saws,Hacksaw\n", ["Tools", "Saws", "Hacksaw"], 2),
+        ("a.csv", "id,name,category\na,A320,narrow jet\nb,B747,wide jet\n", ["A320", "B747"], 0),
+        ("a.csv", "name\nRecA\nDnaA\nFtsA\n", ["RecA", "DnaA", "FtsA"], 0),
+        ("a.csv", "id,name,children\n1,Ann,2\n2,Bob,1\n", ["Ann", "Bob"], 0),
+        ("a.csv", "name,status,retired_number\nAnn,inactive,23\n", ["Ann"], 0),
+        ("a.csv", "conceptUri,broaderType,broaderUri\nu:a,Group,u:b\nu:a,Group,u:c\n", ["u:a", "u:b", "u:c"], 2),
+        ("a.csv", "CODE,DE,EN\n07,Holz,Timber\n", ["Timber"], 0),
+        ("a.txt", "name\n7 Up\n  Cherry\n", ["7 Up", "Cherry"], 1),
+        ("a.json", '[{"name": "Wok", "categories": ["Kitchen"]}]', ["Wok"], 0),
+    ],
+)
+def test_an_ordinary_column_is_not_taken_for_more(read, name, text, names, links):
+    graph = read(text, name=name)
+    assert (column(graph, "name"), len(graph.triples)) == (names, links)
+
+
+def test_each_level_has_its_own_code_and_definition(read):
+    header = [f"{level} {kind}".strip() for level in ("Family", "Class") for kind in ("", "Title", "Definition")]
+    graph = read(
+        table(
+            [["Key", *header]],
+            [
+                [at, 10, "Tools", "Of all trades", 11 + at, each, f"For {each}"]
+                for at, each in enumerate(["saws", "rakes"])
+            ],
+        )
+    )
+    assert (column(graph, "id"), column(graph, "definition")) == (
+        ["10", "11", "12"],
+        ["Of all trades", "For saws", "For rakes"],
+    )
 
 
 def test_a_late_semicolon_parts_aliases(read):

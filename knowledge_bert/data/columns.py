@@ -43,4 +43,4 @@ def prose_columns(table: Table) -> list[str]:
         }
         if found := [name for name, are in matches.items() if 2 * sum(are) > len(are)]:
             return found
-    return []
+    return [name for name in names if name in PROSE_NAMES]

@@ -123,6 +123,7 @@ def table_of_cells(
         len(columns) > 1 and not columns[-1] and unit == "line"
     ):  # in a workbook, no separator can have shifted a cell
         columns.pop()
+    columns = [name or f"unnamed:_{at}" * (at > 0 and unit == "row") for at, name in enumerate(columns)]
     top = preview[first + bool(guessed)][0]
     if repeated := [column for column, count in Counter(columns).items() if count > 1 and is_known(column)]:
         raise ValueError(f"{name} has two columns named {repeated[0]!r}. Rename or remove one.")

@@ -226,6 +226,17 @@ def _tied(fragment: Fragment, entities: pa.Table) -> pa.Table:
     return tied
 
 
+def _with_inferred(stated: pa.Table, fragments: list[Fragment]) -> pa.Table:
+    """A stated triple may lead from the child, or to it from that same parent."""
+    inferred = pa.concat_tables([each.inferred_triples for each in fragments])
+    if len(inferred) and len(stated):
+        joint = pa.scalar("\0", TEXT)
+        downward = pc.binary_join_element_wise(stated["head"], stated["tail"], joint)
+        is_stated = pc.is_in(pc.binary_join_element_wise(inferred["tail"], inferred["head"], joint), downward)
+        inferred = inferred.filter(pc.invert(pc.or_(is_stated, pc.is_in(inferred["head"], stated["head"]))))
+    return pa.concat_tables([stated, inferred])
+
+
 def as_graph(knowledge: Any) -> Any:
     """A DataFrame or a networkx graph becomes a `KnowledgeGraph`. Anything else stays."""
     if hasattr(knowledge, "is_multigraph"):
@@ -242,6 +253,7 @@ def _merge(fragments: list[Fragment], options: GraphOptions) -> KnowledgeGraph:
     triples = pa.concat_tables(
         [each for fragment in fragments for each in (fragment.triples, _tied(fragment, entities))]
     )
+    triples = _with_inferred(triples, fragments)
     check_entity_count(len(entities), "The graph")
     for names in entities["name"], pc.list_flatten(entities["aliases"]):
         if len(too_long := names.filter(pc.greater(pc.utf8_length(names), MAX_ALIAS_LENGTH))):

@@ -9,9 +9,10 @@ from .fragment import MAX_ALIAS_LENGTH
 
 _CODE = re.compile(r"(?=.*\d)\S+|<?\w+:\S+|[A-Z]{1,3}|[\d .-]+")
 DEPTH = re.compile(r"(?i:tier|level|lvl|l)?\s*(\d{1,2})(?:\.0)?")
+_EXCLUDES = r"(?:(?:this \w+ (?:also )?)?exclude[sd]?\b|exclusions?:|cross-references?[.:])"
+# A paragraph of exclusions runs to the end, or to one of inclusions. Inside a paragraph, it is one sentence.
 _EXCLUSION = re.compile(
-    r"(?ims)(^|(?<=\.)\s+)((this \w+ (also )?)?excludes?\b|exclusions?:|cross-references?[.:]).*?"
-    r"(?=^(this \w+ (also )?)?includes?\b|\Z)"
+    rf"(?ims)^[ \t]*{_EXCLUDES}.*?(?=^(?:this \w+ (?:also )?)?includes?\b|\Z)|(?<=\.) +{_EXCLUDES}[^.\n]*\.?"
 )
 
 

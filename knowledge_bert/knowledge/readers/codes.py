@@ -1,17 +1,18 @@
 """Hierarchies that are written in codes: 01, 011, 0111; 31-33; A01.1; 1-2-10; 1000, 1100, 1110."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 Parents = dict[str, str]
 
 _SEPARATORS = ".-_/: "
 _RANGE = re.compile(r"([A-Z]*\d+) ?[-–] ?([A-Z]*\d+)")
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})")
-_LONGEST_CODE = 100
+_LONGEST_CODE, _MOST_RANGES = 100, 1000
 _DENSE = 0.6
-_MOSTLY = 0.8
+_MOSTLY, _NEARLY_ALL = 0.8, 0.9
 
 
 def _is_dense(numbers: Sequence[int]) -> bool:
@@ -19,12 +20,15 @@ def _is_dense(numbers: Sequence[int]) -> bool:
 
 
 def _counts_up(codes: Sequence[str]) -> bool:
-    """Whether some run goes 9, 10, 11. Then 10 does not lie below 1."""
+    """Whether some run goes 9, 10, 11. Then 10 does not lie below 1. In an address, numbers always count."""
     runs = defaultdict(list)
     for found in filter(None, map(_NUMBERED.fullmatch, codes)):
         if not found[2].startswith("0"):
             runs[found[1]].append(int(found[2]))
-    return any(_is_dense(run) and any(min(run) < 10**power in run for power in (1, 2, 3, 4)) for run in runs.values())
+    around = ((run, 10**power) for run in runs.values() for power in range(1, 7) if min(run) < 10**power <= max(run))
+    return "://" in codes[0] or any(
+        ten in run and _is_dense([each for each in run if each < 2 * ten]) for run, ten in around
+    )
 
 
 def _ranges(codes: Sequence[str]) -> dict[str, tuple[str, str]]:
@@ -35,27 +39,27 @@ def _ranges(codes: Sequence[str]) -> dict[str, tuple[str, str]]:
     return dict(sorted(sorted(ranges.items(), key=lambda each: each[1][1]), key=lambda each: each[1][0], reverse=True))
 
 
+def _prefixes(code: str, cuts_numbers: bool) -> Iterator[str]:
+    """The longest first. A word is never cut."""
+    for end in range(len(code) - 1, 0, -1):
+        digits = code[end - 1].isdigit() + code[end].isdigit()
+        if code[end] in _SEPARATORS or digits == 1 or (digits == 2 and cuts_numbers):
+            yield code[:end]
+
+
 def _by_prefix(codes: Sequence[str], cuts_numbers: bool) -> Parents:
     ranges = _ranges(codes)
-    ranges = ranges if len(ranges) <= 1000 else {}  # so many are no ranges
+    ranges = ranges if len(ranges) <= _MOST_RANGES else {}
     known, parents = {code.rstrip(_SEPARATORS): code for code in codes if code not in ranges}, {}
     for code in codes:
-        bare = code.rstrip(_SEPARATORS)
-        ends = range(len(bare) - 1, 0, -1) if code not in ranges else ()
-        cuts = (
-            end
-            for end in ends
-            if bare[end] in _SEPARATORS
-            or (bare[end].isdigit() or bare[end - 1].isdigit())
-            and (cuts_numbers or not bare[end - 1 : end + 1].isdigit())
-        )
         first, last = ranges.get(code, (code, code))
         around = (
             each
             for each, (low, high) in ranges.items()
             if each != code and low <= first[: len(low)] and last[: len(low)] <= high and len(first) >= len(low)
         )
-        if parent := next((known[bare[:end]] for end in cuts if bare[:end] in known), None) or next(around, None):
+        prefixes = () if code in ranges else _prefixes(code.rstrip(_SEPARATORS), cuts_numbers)
+        if parent := next((known[each] for each in prefixes if each in known), None) or next(around, None):
             parents[code] = parent
     return parents
 
@@ -64,21 +68,32 @@ def _explains(codes: Sequence[str], parents: Parents) -> bool:
     """Among numbers that are only serial, some begin with others by chance, and many do not."""
     if not parents:
         return False
-    shortest = min(map(len, parents))
-    long = [code for code in codes if len(code) >= shortest and not _RANGE.fullmatch(code)]
-    if all(code.isdigit() for code in codes):
-        lengths = sorted(set(map(len, codes)))
-        above = dict(zip(lengths[1:], lengths, strict=False))
-        long = [code for code in codes if len(code) in above]
-        return sum(len(parents.get(code, "")) == above[len(code)] for code in long) >= _MOSTLY * len(long)
-    return sum(code in parents for code in long) >= _MOSTLY * len(long)
+    numbered = [found for found in map(_NUMBERED.fullmatch, codes) if found]
+    if len(numbered) < len(codes) or len({each[1] for each in numbered}) > 1:
+        shortest = min(map(len, parents))
+        long = [code for code in codes if len(code) >= shortest and not _RANGE.fullmatch(code)]
+        return sum(code in parents for code in long) >= _MOSTLY * len(long)
+    # Serial numbers stand in order, and a first child's code ends in 0 or 1.
+    numbers, firsts = (
+        [int(each[2]) for each in numbered],
+        {parents[code]: code for code in sorted(parents, reverse=True)},
+    )
+    if numbers == sorted(numbers) and 2 * sum(code[-1] in "01" for code in firsts.values()) <= len(firsts):
+        return False
+    lengths = sorted(set(map(len, codes)))
+    above = dict(zip(lengths[1:], lengths, strict=False))
+    long = [code for code in codes if len(code) in above]
+    return sum(len(parents.get(code, "")) == above[len(code)] for code in long) >= _NEARLY_ALL * len(long)
 
 
 def _by_trailing_zeros(codes: Sequence[str]) -> Parents:
     """Codes of one length, perhaps with a check digit."""
     digits = [re.sub(r"\D", "", re.sub(r"(?<=\d{6})-\d$", "", code)) for code in codes]
     shapes, known = {re.sub(r"\d", "0", code) for code in codes}, dict(zip(digits, codes, strict=True))
-    if len(shapes) > 1 or re.search(r"[^\W\d]", codes[0]) or len(digits[0]) < 4 or _is_dense(list(map(int, digits))):
+    if len(shapes) > 1 or re.search(r"[^\W\d]", codes[0]) or len(digits[0]) < 4:
+        return {}
+    unit = math.gcd(*map(int, digits), 10**9)
+    if _is_dense([int(each) // unit for each in digits]):  # 1000, 1010, 1020 only count
         return {}
     # Where a level goes on from 09 to 10, each has two digits.
     width, parents = len(digits[0]), {}
@@ -113,19 +128,10 @@ def outline_parents(codes: Sequence[str], depths: Sequence[int]) -> Parents:
 
 def may_be_nested(sample: Sequence[str], has_depths: object) -> bool:
     """A quick look, which spares reading a long list whole."""
-    if (
-        not sample
-        or sum(" " in code and not _RANGE.fullmatch(code) and code[0].isalpha() for code in sample) > len(sample) / 10
-    ):
+    phrases = sum(" " in code and code[0].isalpha() and not _RANGE.fullmatch(code) for code in sample)
+    if not sample or phrases > len(sample) / 10:
         return False
-    is_of_one_length = len(set(map(len, sample))) == 1
-    return (
-        bool(has_depths)
-        or not is_of_one_length
-        or len(sample) > 10_000
-        and sample[0][0].isdigit()
-        or bool(_by_trailing_zeros(sample))
-    )
+    return bool(has_depths or len(set(map(len, sample))) > 1 or _by_trailing_zeros(sample))
 
 
 def code_parents(codes: Sequence[str], depths: Sequence[int] | None = None, is_known: bool = False) -> Parents:

@@ -11,14 +11,16 @@ from ...files.records import Row, Table
 from ...options import GraphOptions
 from .cells import DEPTH, are_codes, are_words, is_filled, text_of, texts_of, without_exclusions
 from .fragment import Entity
-from .headers import PERHAPS_IDS, USUAL_NAMES, field_of, language_of, named_columns
+from .headers import PERHAPS_IDS, USUAL_NAMES, field_of, is_notation, language_of, named_columns
 
 logger = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 20_000
+_LONGEST_ANSWER = 10  # a column such as "batteries included" holds no notes
 _SEMICOLON_OR_BREAK = re.compile(r"\n|;(?![^(\[]*[)\]])")  # not the one of t(9;22)
+_PHRASE = re.compile(r"[a-z] [a-z]")
 _FALSE = {"false", "0", "no", "n", "f", "-", "none", "null", "0.0"}
-_GONE = {"obsolete", "deprecated", "retired", "withdrawn", "inactive", "deleted"}
+_GONE = {"obsolete", "deprecated", "retired", "withdrawn", "deleted"}
 _GLUED_MARK = re.compile(r"(?<=[a-z)]{2})[A-Z]$")  # a footnote's, where its raised type was lost
 
 
@@ -71,19 +73,33 @@ class Columns:
 
     def _unnamed(self, holds: Callable[[str], bool]) -> list[str]:
         unknown = (
-            each for each in self.table.columns if each and field_of(each) is None and each not in self.table.used
+            each
+            for each in self.table.columns
+            if each and field_of(each) is None and each not in self.table.used and not each.endswith("type")
         )
         return list(filter(holds, unknown))
 
     def _ids(self) -> list[str]:
+        """A column that is only called like an id, such as zip_code, must stand before the names."""
+        columns = self.table.columns
+        names_at = min(
+            (columns.index(each) for each in USUAL_NAMES["name"].split() if each in columns), default=len(columns)
+        )
+
         def may_be_id(column: str) -> bool:
             if column in USUAL_NAMES["id"].split():
                 return column not in PERHAPS_IDS or self._tells_entities_apart(column)
-            return self._tells_entities_apart(column) and " " not in "".join(self.cells(column)[:20]).strip(
-                "0123456789 "
+            return (
+                columns.index(column) < names_at
+                and self._tells_entities_apart(column)
+                and not any(map(_PHRASE.search, self.cells(column)[:10]))
             )
 
-        return list(filter(may_be_id, self.candidates("id")))
+        def holds_ids(column: str) -> bool:
+            return are_codes(self.cells(column)) and self.tells_rows_apart(column) and not column.startswith("unnamed")
+
+        unnamed = self._unnamed(holds_ids)[-1:] if names_at == len(columns) else []
+        return list(filter(may_be_id, self.candidates("id"))) or unnamed
 
     def _tells_entities_apart(self, column: str) -> bool:
         """A published list has the odd row that is repeated, or a note below it."""
@@ -95,12 +111,19 @@ class Columns:
         usual = [each for each in listed if each in USUAL_NAMES["name"].split() and self.cells(each)]
         described = sorted(self.candidates("definition"), key=lambda each: sum(map(len, self.cells(each))))
         wordy = [each for each in listed if are_words(self.cells(each)) and self.is_full(each)]
-        # A column called "label" or "category" may hold the codes, or the same few groups.
         varied = [each for each in wordy if 2 * len(set(self.cells(each))) > len(self.sample)]
-        if varied or usual and not (described and re.fullmatch(r"[\d\W]+", "".join(self.cells(usual[0])))):
-            return varied or usual
+        # A column called "label" may hold the codes, and one called "category" the same few groups.
+        are_numbers = bool(usual) and re.fullmatch(r"[\d\W]+", "".join(self.cells(usual[0])))
+        if usual and not (are_numbers and (described or varied)) and not (usual[0] == "category" and varied):
+            return usual
+        if varied:
+            return varied
         unnamed = self._unnamed(lambda each: are_words(self.cells(each)) and self.is_full(each))
-        has_codes = "id" in self.taken or self._ids() or self._unnamed(lambda each: are_codes(self.cells(each)))
+        has_codes = (
+            self.taken.keys() & {"id", "levels"}
+            or self._ids()
+            or self._unnamed(lambda each: are_codes(self.cells(each)))
+        )
         full = [each for each in described if self.is_full(each) and are_words(self.cells(each))]
         lone = unnamed if has_codes and len(unnamed) == 1 else []
         return full or wordy or usual or lone or [each for each in listed if each == "name"]
@@ -111,12 +134,6 @@ class Columns:
             return next(iter(found), None)
         if field == "id":
             found = self._ids()
-            if not found and not set(USUAL_NAMES["name"].split()) & set(self.table.columns):
-                found = self._unnamed(
-                    lambda each: (
-                        are_codes(self.cells(each)) and self.tells_rows_apart(each) and not each.startswith("unnamed")
-                    )
-                )[-1:]
         elif field == "name":
             found = self._names()
         elif field == "definition":  # a full column beats a nearly empty one
@@ -145,25 +162,34 @@ class Columns:
         }
         return self.note(field, [each for each in self.candidates(field) if language_of(each) in wanted])
 
-    def rows(self) -> Iterator[tuple[str, Row]]:
-        """Without the obsolete ones, and without a lone note below the table."""
-        marks = [] if self.options.keep_suppressed else self.take_all("obsolete")
-        status = (
-            None if self.options.keep_suppressed or self.named.get("obsolete") == [] else self.table.find(["status"])
+    def _obsolete_test(self) -> Callable[[Row], bool]:
+        if self.options.keep_suppressed or self.named.get("obsolete") == []:
+            return lambda row: False
+        marks = self.take_all("obsolete")
+        has_status = not _GONE.isdisjoint(map(str.casefold, self.cells("status")))
+        self.note("obsolete", [*marks, "status" if has_status else None])
+
+        def is_obsolete(row: Row) -> bool:
+            cells = (str(row[each]).strip().casefold() for each in marks if is_filled(row.get(each)))
+            return str(row.get("status")).casefold() in _GONE or any(each not in _FALSE for each in cells)
+
+        return is_obsolete
+
+    def _is_note(self, row: Row) -> bool:
+        """A sentence that stands alone in the first column, where that is not the column of names."""
+        first = self.table.columns[0]
+        is_alone = (
+            "id" in self.taken and self.taken.get("name", [first]) != [first] and sum(map(is_filled, row.values())) == 1
         )
-        keys = [*self.taken.get("id", ()), *self.taken.get("name", ())]
+        return is_alone and str(row.get(first)).count(" ") > 2
+
+    def rows(self) -> Iterator[tuple[str, Row]]:
+        """Without the obsolete ones, and without the notes below the table."""
+        is_obsolete, keys = self._obsolete_test(), [*self.taken.get("id", ()), *self.taken.get("name", ())]
         for place, row in self.table.rows:
-            is_marked = any(
-                is_filled(row.get(each)) and str(row[each]).strip().casefold() not in _FALSE for each in marks
-            )
-            if is_marked or (status and str(row.get(status)).casefold() in _GONE):
+            if is_obsolete(row):
                 self.obsolete.append({text_of(row[key], place, key) for key in keys if is_filled(row.get(key))})
-            elif (
-                len(keys) == 2
-                and sum(map(is_filled, row.values())) == 1
-                and str(row.get(self.table.columns[0]) or "").count(" ") > 2
-                and self.table.columns[0] != keys[1]
-            ):
+            elif self._is_note(row):
                 logger.warning("%s is taken for a note, and left out.", place)
             else:
                 yield place, row
@@ -183,8 +209,8 @@ class Columns:
 
     def _footnote_mark(self) -> str:
         names = self.cells(next(iter(self.taken.get("name", ())), None))
-        marks = Counter(found[0] for name in names if (found := _GLUED_MARK.search(name)))
-        return next((mark for mark, count in marks.items() if count >= max(len(names) / 4, 3)), "")
+        marks = Counter(found[0] for name in names if " " in name and (found := _GLUED_MARK.search(name)))
+        return next((mark for mark, count in marks.items() if count >= max(len(names) / 5, 3)), "")
 
     def describer(self) -> Callable[[str, str, Row, str], Entity]:
         """Makes the entity of an id and a name, with what a row says of it. Take the ids and the names first."""
@@ -196,13 +222,10 @@ class Columns:
         aliases = {each: self.splitter(each) for each in self.note("aliases", [*self.take_all("aliases"), *translated])}
         types = {each: self.splitter(each) for each in self.note("types", [self.find("types")])}
         definition, mark = self.take("definition"), self._footnote_mark()
-        notes = [
-            each
-            for each in self.take_all("notes")
-            if are_words(self.cells(each))
-            and len(set(self.cells(each))) > 2
-            or max(map(len, self.cells(each)), default=0) > 5
-        ]
+        notes = self.note(
+            "notes",
+            [each for each in self.take_all("notes") if max(map(len, self.cells(each)), default=0) > _LONGEST_ANSWER],
+        )
         codes = self.note(
             "other ids", [each for each in self.candidates("id") if "id" not in self.named and self._is_notation(each)]
         )
@@ -214,6 +237,7 @@ class Columns:
             parts = (
                 without_exclusions(str(row[each])) for each in (definition, *notes) if each and is_filled(row.get(each))
             )
+            name = name.removeprefix(f"{entity_id} - ")
             return Entity(
                 entity_id,
                 name[:-1] if mark and name.endswith(mark) and _GLUED_MARK.search(name) else name,
@@ -230,4 +254,4 @@ class Columns:
 
     def _is_notation(self, column: str) -> bool:
         cells = self.cells(column)
-        return bool(re.search("code|notation|uri|iri", column)) and len(set(cells)) == len(cells) > 0
+        return is_notation(column) and len(set(cells)) == len(cells) > 0

@@ -33,6 +33,7 @@ class Fragment:
     Attributes:
         unnamed: Entities whose names had to be made up. Another file's name for one comes first.
         loose_triples: These count only if the files have entities with the ids of both ends.
+        inferred_triples: These count only for a head that no file states anything of.
         successors: For ids that are no longer used, or are an entity's second, the id in the place of each.
         reading: For a table: its shape, and which column was taken for what.
         skipped: Counts what was left out, by reason.
@@ -42,6 +43,7 @@ class Fragment:
     triples: pa.Table = field(default_factory=TRIPLE_SCHEMA.empty_table)
     unnamed: pa.Table = field(default_factory=ENTITY_SCHEMA.empty_table)
     loose_triples: pa.Table = field(default_factory=TRIPLE_SCHEMA.empty_table)
+    inferred_triples: pa.Table = field(default_factory=TRIPLE_SCHEMA.empty_table)
     source: str | None = None
     version: str | None = None
     license: str | None = None

@@ -14,7 +14,7 @@ USUAL_NAMES = {
     "tail": "tail object target tail_id to target_id dst",
     "id": f"id entity_id cui concept_id child_id {' '.join(PERHAPS_IDS)}",
     "name": "name label preferred_name canonical_name preferred_label preflabel preferredlabel child child_name term "
-    "concept concept_name category_name category title",
+    "concept concept_name category_name category title item product",
     "aliases": "aliases alias synonyms synonym altlabels altlabel alt_labels",
     "definition": "definition description",
     "notes": "",
@@ -31,9 +31,9 @@ USUAL_NAMES = {
 # Other names are told by a word in them, as "2022 NAICS Code" is. The first field that matches has the column.
 _TELLING_WORDS = {
     "": r"exclu|^(seq|sequence|order|sort|row|index|line)(_|$)|^(old|former|previous|change)_|mapping|replace",
-    "obsolete": r"(^|_)(obsolete|deprecated|retired|withdrawn)",
+    "obsolete": r"^(is_?)?(obsolete|deprecated|retired|withdrawn)(_?(date|on|at|since|flag))?$",
     "parent": r"^(parent|broader)(_?\w*(id|code|uri|iri|key)s?)?$",
-    "aliases": r"(alt(ernat\w+)?|hidden)_?(label|name|term|title)s?$|(^|_)(synonym|alias(es)?|keyword)s?$",
+    "aliases": r"(alt(ernat\w+)?|hidden)_?(label|name|term|title)s?$|(^|_)(synonym|alias(es)?)s?$",
     "notes": r"includ|inclusion|(^|_)examples?($|_)",
     "definition": r"(definition|description|scope_?note)s?$|explanatory",
     "id": r"(^|_)(id|no|nr|number|key|identifier|notation)$|(code|uri|iri)$",
@@ -42,9 +42,11 @@ _TELLING_WORDS = {
 _LANGUAGES = (
     "ar bg ca cs da de el en es et eu fi fr ga he hr hu is it ja ko lt lv mt nb nl nn pl pt ro ru se sk sl sv tr uk zh"
 )
-_LANGUAGE = re.compile(rf"(?<=.)_({_LANGUAGES.replace(' ', '|')})(_[a-z]{{2}})?$")
+_LANGUAGE = re.compile(rf"(?:^|_)({_LANGUAGES.replace(' ', '|')})(_[a-z]{{2}})?$")
 _MOST_WORDS = 6
-LEVEL = re.compile(r"(?:(?:category|cat)_?)?(?:level|lvl|l|tier|category|cat)_?(\d+)(?:[\W_]+(\w+))?")
+LEVEL = re.compile(
+    r"(?:(?:category|cat)_?)?(?:level|lvl|l|tier|category|cat)_?(\d+)(?:_\w*?(name|term|label|title|code|id|uri|description))?"
+)
 SUBCATEGORY = re.compile(r"((?:sub_?)+)(category|class|group|topic)")
 
 
@@ -71,6 +73,11 @@ def language_of(column: str) -> str | None:
     return found[1] if (found := _LANGUAGE.search(_words(column))) else None
 
 
+def is_notation(column: str) -> bool:
+    """Of the columns that are called like an id: whether people would cite its values."""
+    return bool(re.search("code|notation|uri|iri", column))
+
+
 def stem_of(column: str) -> str:
     """Without its language, and without a remark in brackets."""
     return _LANGUAGE.sub("", _words(re.sub(r"\(.*\)", "", column)))
@@ -79,6 +86,8 @@ def stem_of(column: str) -> str:
 @lru_cache(maxsize=4096)
 def field_of(column: str) -> str | None:
     stem = stem_of(column) if len(column) < 100 else ""
+    if not stem and language_of(column):  # a column called EN
+        return "name"
     if usual := next((field for field, names in USUAL_NAMES.items() if stem in names.split()), None):
         return usual
     if stem.count("_") >= _MOST_WORDS or re.search(r"[,;|>]", re.sub(r"\(.*\)", "", column)):

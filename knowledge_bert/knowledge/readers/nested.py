@@ -11,7 +11,8 @@ from ...files.text import open_file
 from .cells import is_filled
 from .headers import field_of
 
-_BELOW = "children subcategories sub_categories categories narrower subclasses subtopics items nodes".split()
+_BELOW = "children subcategories sub_categories narrower subclasses subtopics".split()
+_PERHAPS_BELOW = "categories", "items", "nodes"  # as bare names, these may be what a node belongs to
 _DEEPEST = 200
 
 
@@ -39,15 +40,12 @@ def _is_record(node: Any) -> bool:
 
 def _below(node: dict[str, Any]) -> str | None:
     """The key that holds a node's children. A list of bare ids refers to other nodes, and is a column."""
-    keys = (key for key in node if column_key(key) in _BELOW and isinstance(node[key], list | dict) and node[key])
-    return next(
-        (
-            key
-            for key in keys
-            if _value(node, "id") is None or isinstance(node[key], dict) or isinstance(node[key][0], dict)
-        ),
-        None,
-    )
+    for key, value in node.items():
+        if isinstance(value, list | dict) and value and column_key(key) in (*_BELOW, *_PERHAPS_BELOW):
+            are_records = isinstance(value, dict) or isinstance(value[0], dict)
+            if are_records or (column_key(key) in _BELOW and _value(node, "id") is None):
+                return key
+    return None
 
 
 def is_nested(node: Any) -> bool:
@@ -114,6 +112,8 @@ def _walk(document: Any, name: str) -> Iterator[_Node]:
 
 
 def table_of_tree(document: Any, name: str) -> Table:
+    if isinstance(document, dict) and "nodes" in document and document.keys() & {"links", "edges"}:
+        raise ValueError(f"{name} has nodes and links. Save each as a table, or give networkx's graph of it in Python.")
     nodes = list(_walk(document, name))
     if not any(each.above for each in nodes):
         rows = [each.cells for each in nodes]

@@ -60,7 +60,8 @@ def _read_one_of(shapes: list[str], table: Table, options: GraphOptions) -> tupl
         ours, theirs = _parent_names(first), {}
         with suppress(ValueError):  # then it did not fit after all
             theirs = _parent_names(read(other)[0])
-        shared = [name for name in ours if name in theirs]
+        names = set(first.entities["name"].to_pylist())  # a parent that is only spelled otherwise does not count
+        shared = [name for name in ours if names & theirs.get(name, set())]
         if len(odd := [name for name in shared if not ours[name] & theirs[name]]) > _MOST_DISAGREEMENT * len(shared):
             raise ValueError(
                 f"{table.name} has both {shapes[0]} and {other}, and they disagree: {odd[0]!r} is below "

@@ -7,11 +7,11 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ...files.records import Row
-from .cells import DEPTH, are_codes, are_words, is_filled, text_of, texts_of
+from .cells import DEPTH, are_codes, are_words, is_filled, text_of, texts_of, without_exclusions
 from .codes import outline_parents
 from .columns import Columns
 from .fragment import ENTITY_SCHEMA, TRIPLE_SCHEMA, Entity, Fragment, to_table
-from .headers import LEVEL, SUBCATEGORY, field_of, language_of, stem_of
+from .headers import LEVEL, SUBCATEGORY, USUAL_NAMES, field_of, language_of, stem_of
 
 UPWARD = "is_a"
 ARROW = re.compile(r"\s(?:-?>+|[»›→])\s")
@@ -80,7 +80,9 @@ def _paired_levels(columns: Columns) -> list[Level]:
         }
         return len(links) <= 1.02 * len(dict(links))
 
-    return levels if len(levels) > 1 and all(is_below(*pair) for pair in pairwise(levels)) else []
+    # Two pairs of which the first has a row each are things and their properties: a product and its supplier.
+    is_flat = len(levels) < 2 or len(levels) == 2 and columns.tells_rows_apart(levels[0].code or "")
+    return levels if not is_flat and all(is_below(*pair) for pair in pairwise(levels)) else []
 
 
 def _staggered_levels(columns: Columns) -> list[Level]:
@@ -118,11 +120,18 @@ def read_levels(columns: Columns) -> Fragment:
     levels, names = level_columns(columns), dict[str, str]()
     columns.note("levels", [each for level in levels for each in level])
     columns.table.used.update(each for each in columns.table.columns if field_of(each) == "levels")
+    is_whole = all(map(all, levels))  # then each level has its own id, and perhaps its own definition
+    stems = {level: _KIND.sub("", level.code or "") for level in levels if is_whole}
+    about = {level: columns.table.take([f"{stem}_definition", f"{stem}_description"]) for level, stem in stems.items()}
+    columns.table.used.update(filter(None, [columns.find("id")] if is_whole else ()))
+    definitions: dict[str, str] = {}
 
     def step(level: Level, row: Row, place: str) -> str:
         code, term = (text_of(row[each], place, each) if each and is_filled(row.get(each)) else "" for each in level)
         if code and (term or code not in names):
             names[code] = term
+        if (column := about.get(level)) and column != level.term and is_filled(row.get(column)):
+            definitions[code] = without_exclusions(str(row[column]))
         return code or term
 
     def paths() -> Iterator[tuple[str, Row, Path]]:
@@ -134,7 +143,12 @@ def read_levels(columns: Columns) -> Fragment:
             cells = [*cells[:first], *[""] * (first - len(cells)), *filled[first:]]
             yield place, row, tuple(filter(None, cells))
 
-    return _of_paths(columns, paths(), names)
+    fragment = _of_paths(columns, paths(), names, is_named=any(each.term for each in levels))
+    if definitions:
+        entities = (Entity(**each) for each in fragment.entities.to_pylist())
+        defined = (each._replace(definition=definitions.get(each.id, each.definition)) for each in entities)
+        fragment.entities = to_table(defined, ENTITY_SCHEMA)
+    return fragment
 
 
 def _separator(cells: list[str]) -> re.Pattern[str]:
@@ -173,7 +187,7 @@ def read_paths(columns: Columns) -> Fragment:
             names.update({each: "" for each in path if are_ids and each not in names})
             yield place, row, path
 
-    return _of_paths(columns, paths(), names)
+    return _of_paths(columns, paths(), names, is_named=steps.isdisjoint(ids))
 
 
 def _depths(columns: Columns, rows: list[Row], name: str | None, depth: str | None) -> list[int]:
@@ -204,14 +218,25 @@ def read_outline(columns: Columns) -> Fragment:
             above = [*(each for each in above if each[0] < own), (own, text_of(row.get(name), place, "name"))]
             yield place, row, tuple(each for _, each in above)
 
-    return _of_paths(columns, paths(), {}, ends_with_name=True)
+    return _of_paths(columns, paths(), {}, is_named=False, ends_with_name=True)
+
+
+def _own_name(columns: Columns, is_named: bool) -> str | None:
+    """Where the steps are names, only a column that is plainly one of names adds a step: no description does."""
+    name = columns.find("name")
+    is_plain = name and stem_of(name) in USUAL_NAMES["name"].split() or "name" in columns.named
+    return columns.take("name") if is_plain or not is_named else None
 
 
 def _of_paths(
-    columns: Columns, rows: Iterable[tuple[str, Row, Path]], names: dict[str, str], ends_with_name: bool = False
+    columns: Columns,
+    rows: Iterable[tuple[str, Row, Path]],
+    names: dict[str, str],
+    is_named: bool,
+    ends_with_name: bool = False,
 ) -> Fragment:
     """A row describes the end of its path. A step is a name, or a code that reading the rows puts in `names`."""
-    id_column, name_column, describe = columns.take("id"), columns.take("name"), columns.describer()
+    id_column, name_column, describe = columns.take("id"), _own_name(columns, is_named), columns.describer()
     described: dict[Path, list[Entity]] = {}
     for place, row, path in rows:
         if name_column and is_filled(row.get(name_column)) and not ends_with_name:

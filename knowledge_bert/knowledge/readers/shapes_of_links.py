@@ -9,6 +9,7 @@ from .cells import DEPTH, is_filled, text_of, texts_of
 from .codes import code_parents, may_be_nested
 from .columns import Columns
 from .fragment import ENTITY_SCHEMA, MAX_ENTITIES, TRIPLE_SCHEMA, Entity, Fragment, to_table
+from .headers import is_notation
 from .shapes_of_levels import ARROW, UPWARD, last_level
 
 logger = logging.getLogger(__name__)
@@ -20,6 +21,8 @@ def _id_column(columns: Columns, parent: str) -> str | None:
     """The usual one, unless the parents are the values of another."""
     parents = {part for cell in columns.cells(parent) for part in cell.split("|")}
     usual, name = columns.find("id"), columns.find("name")
+    if not usual and not name:  # pairs of ids, in which a child with two parents stands twice
+        return columns.note("id", columns.candidates("id")[:1])[0]
     others = [each for each in columns.table.columns if each and each != parent and columns.tells_rows_apart(each)]
     best = max(filter(None, [usual, name, *others]), key=lambda each: len(parents.intersection(columns.cells(each))))
     return columns.take("id") if best == name or "id" in columns.named else columns.note("id", [best])[0]
@@ -84,7 +87,7 @@ def _with_namesakes_apart(
 
 
 def has_parents(columns: Columns) -> bool:
-    return bool(columns.find("parent") and (columns.find("name") or columns.find("id")))
+    return bool(columns.find("parent") and (columns.find("name") or columns.candidates("id")))
 
 
 def read_parents(columns: Columns) -> Fragment:
@@ -139,11 +142,8 @@ def has_children(columns: Columns) -> bool:
         return False
     listed = {each for row in columns.sample for each in _listed(columns, row, column, columns.table.name)}
     own = {*columns.cells(columns.find("id")), *columns.cells(columns.find("name"))}
-    return (
-        bool(own and listed)
-        and "0" not in listed - own
-        and (not listed.isdisjoint(own) or not all(map(str.isdigit, listed)))
-    )
+    are_lists = any("|" in cell or cell.startswith("[") for cell in columns.cells(column))
+    return bool(own and listed) and (are_lists or listed <= own and not all(map(str.isdigit, listed)))
 
 
 def read_children(columns: Columns) -> Fragment:
@@ -170,7 +170,7 @@ def code_column(columns: Columns) -> str | None:
     """The ids, or another column of codes, that show a hierarchy."""
     if not columns.find("name") or columns.named.get("codes") == []:
         return None
-    names = [*columns.candidates("codes")] or [columns.find("id") or "", *columns.candidates("id")]
+    names = [*columns.candidates("codes")] or [columns.find("id") or "", *filter(is_notation, columns.candidates("id"))]
     coded = [
         each for each in dict.fromkeys(names) if each and may_be_nested(columns.cells(each), columns.find("depth"))
     ]
@@ -185,5 +185,5 @@ def read_codes(columns: Columns) -> Fragment:
     columns.table.used.add(column)
     ids = {text_of(row[column], place, column): entity.id for place, row, entity in rows if is_filled(row.get(column))}
     parents = _code_parents(columns, (row for _, row, _ in rows), column, depth)
-    triples = [(ids[code], UPWARD, ids[parent]) for code, parent in parents.items()]
-    return Fragment(to_table((each for _, _, each in rows), ENTITY_SCHEMA), to_table(triples, TRIPLE_SCHEMA))
+    triples = to_table(((ids[code], UPWARD, ids[parent]) for code, parent in parents.items()), TRIPLE_SCHEMA)
+    return Fragment(to_table((each for _, _, each in rows), ENTITY_SCHEMA), inferred_triples=triples)

@@ -12,6 +12,7 @@ from ...files.tables import read_table
 from ...files.text import read_lines, suffix_of
 from ...options import GraphOptions
 from .cells import DEPTH, are_codes, are_words
+from .codes import code_parents
 from .fragment import Fragment
 from .headers import USUAL_NAMES, field_of, named_columns
 from .shapes import fragment_of_table
@@ -33,7 +34,13 @@ def _guess_columns(rows: list[list[str]]) -> list[str] | None:
     has_ids = len(cells) > 1 and len(set(cells[0])) == len(rows) and are_codes(cells[0]) and are_codes(cells[0][:1])
     # Relations repeat. A second column that never does is more likely the names of entities.
     repeats = len(cells) > 1 and len(set(cells[1])) < len(cells[1])
-    if has_ids and len(cells) == 3 and all(map(DEPTH.fullmatch, cells[1])) and are_words(cells[2]):
+    if (
+        has_ids
+        and len(cells) == 3
+        and all(map(DEPTH.fullmatch, cells[1]))
+        and are_words(cells[2])
+        and (not cells[1][0].isdigit() or code_parents(cells[0]))
+    ):
         return ["id", "depth", "name"]
     if (
         has_ids
@@ -49,7 +56,9 @@ def _guess_columns(rows: list[list[str]]) -> list[str] | None:
         and (repeats or len(rows) < 3 and not (has_ids and cells[0][0].startswith("<")))
     ):
         return list(TRIPLE)
-    is_not_a_tail = len(cells) == 2 or are_codes(cells[-1]) or all(each.count(" ") > 2 for each in cells[-1])
+    if len(cells) == 2 and are_words(cells[0]) and all("://" in each for each in cells[1]):
+        return ["name", "id"]
+    is_not_a_tail = len(cells) == 2 or "://" in cells[0][0] or all(each.count(" ") > 2 for each in cells[-1])
     if has_ids and len(cells) <= 3 and are_words(cells[1]) and is_not_a_tail:
         return ["id", "name", "definition" if are_words(cells[-1]) else "notation"][: len(cells)]
     return None
@@ -74,11 +83,7 @@ def _table_of_lines(path: Path, encoding: str) -> Table | None:
                 yield f"{path}, line {number}", _BULLET.sub(r"\1", line)
 
     first = [line for _, line in islice(lines(), PREVIEW_ROWS)] if is_markdown or suffix_of(path) == ".txt" else []
-    has_header = (
-        bool(first)
-        and field_of(column_key(first[0])) is not None
-        and column_key(first[0]) in " ".join(USUAL_NAMES.values()).split()
-    )
+    has_header = bool(first) and column_key(first[0]) in " ".join(USUAL_NAMES.values()).split()
     if not (first := first[has_header:]):
         return None
     parted = [_ID_AND_REST.fullmatch(line.strip()) for line in first]
@@ -89,6 +94,7 @@ def _table_of_lines(path: Path, encoding: str) -> Table | None:
         and len(set(heads)) == len(first)
         and (are_codes(heads) and any(map(str.isdigit, "".join(heads))) or is_marked)
     )
+    has_ids &= not has_header or any(map(ARROW.search, first))  # a header of one cell means one column
     has_paths = (
         2 * sum(bool(ARROW.search(line)) for line in first) >= len(first) or is_marked and any(map(ARROW.search, first))
     )
@@ -139,7 +145,11 @@ def read_graph_table(path: Path, options: GraphOptions) -> Fragment:
             raise ValueError(f"{path} has no headings and no list. Give an outline of those, or a table as .csv.")
         table = read_table(path, is_known, _guess_columns, options.encoding)
         # A name such as "Zip code" or "Category" may stand in the first row of data.
-        begins_with_code = table.has_header and re.fullmatch(r"[\d._]+|<?https?:.*", table.columns[0]) and not named
+        begins_with_code = (
+            table.has_header
+            and not named
+            and (table.columns[0].replace(".", "").isdigit() or "://" in "".join(table.columns))
+        )
         if begins_with_code or table.has_header and _begins_with_a_triple(table, usual.__contains__):
             table = without_header(_guess_columns)
     if not table.has_header:
