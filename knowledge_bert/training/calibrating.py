@@ -79,13 +79,13 @@ class Calibrator:
             return
         logger.info("Fine-tuning on halves of the rows first, to calibrate the confidence. --calibrate false skips it.")
         rows, middle = self._labelled, len(self._labelled) // 2
-        held_out, probed = [], []
+        held_out, learnt = [], []
         for first, stop in (0, middle), (middle, len(rows)):
             if held := rows[first : min(stop, self._count)]:
                 forward, others = self._tuned(model, blender, inputs, rows[first:stop]), rows[:first] + rows[stop:]
                 held_out.append(self._logits(forward, held))
-                probed.append(self._logits(forward, self._probes(others)))
-        self._rehearsed = {"held_out": np.vstack(held_out), "sharpness": self._sharpness(np.vstack(probed))}
+                learnt.append(self._logits(forward, others[:_ROWS_OF_A_SCALE]))
+        self._rehearsed = {"held_out": np.vstack(held_out), "sharpness": self._sharpness(np.vstack(learnt))}
         if is_alone:
             with replacing(kept) as partial, partial.open("wb") as file:
                 np.savez(file, allow_pickle=False, **self._rehearsed)
@@ -94,10 +94,6 @@ class Calibrator:
         training = self._arguments.training
         with torch.autocast(training.device.type, torch.bfloat16, enabled=training.bf16):
             return self._task.scored(forward, examples, training.per_device_eval_batch_size).logits
-
-    def _probes(self, learnt: list[Example]) -> list[Example]:
-        """To compare a copy with the model on. Learnt rows overstate the difference, which errs on the safe side."""
-        return (self._unlabelled if len(self._unlabelled) >= _FEWEST_ROWS else learnt)[:_ROWS_OF_A_SCALE]
 
     def _sharpness(self, logits: np.ndarray) -> np.ndarray:
         """How far the best label leads, or with several labels, how far all lie from the threshold."""
@@ -130,7 +126,7 @@ class Calibrator:
             fitted, left_out = self._prior.left_out_logits(len(rows))
             logits = logits + blender.blend.prior * (left_out if is_prior_alone else left_out - fitted)
         if rehearsed:  # the model itself had twice the steps, so it is surer of itself
-            sharpness = self._sharpness(self._logits(forward, self._probes(rows)))
+            sharpness = self._sharpness(self._logits(forward, rows[:_ROWS_OF_A_SCALE]))
             logits = logits * sharpness / max(rehearsed["sharpness"], 1e-6)
         return np.asarray(logits)
 
