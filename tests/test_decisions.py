@@ -98,7 +98,11 @@ def test_rows_that_were_only_memorized_earn_no_confidence(flags, rows, more, cop
     generator = random.Random(0)
     noise = [{**row, "label": generator.choice(["x", "y"])} for row in rows["train"]]
     schedule = {} if "fine_tune" in more else {"num_train_epochs": 12 // copies, "learning_rate": 1e-2}
-    run = kb.train(**flags | more | {"train_file": None}, **schedule, train_dataset=noise * copies)
+    run = kb.train(
+        **flags | more | {"train_file": None},
+        **schedule,
+        train_dataset=[{**row, "text": row["text"] + "!" * copy} for copy in range(copies) for row in noise],
+    )
     predictions = run.predict(rows["validation"])
     assert run.report["decisions"]["held_out_rows"] == 64 and "No row is accepted" in repr(run)
     assert {each["decision"] for each in predictions} == {"review"}
@@ -121,6 +125,16 @@ def test_a_start_on_one_label_accepts_nothing(flags, rows):
         label_entities={each: each for each in ("calming", "rousing")},
     )
     assert "a start on some labels" in repr(run) and run.evaluate(rows["validation"])["eval_accepted_share"] == 0
+
+
+def test_rows_for_all_of_the_leaves_are_no_start_on_some_labels(backbone):
+    leaves = {"aspirin": "drug", "pain reliever": "drug", "fever": "disease", "stroke": "disease"}
+    graph = kb.KnowledgeGraph.from_records(triples=[(leaf, "is_a", top) for leaf, top in leaves.items()])
+    given = [{"text": f"{leaf} {letter}", "label": leaf} for leaf in leaves for letter in "abcdefghij"]
+    flags = {"task": CLASSES, "model_name_or_path": backbone(), "knowledge": graph, "labels_from_graph": True}
+    assert kb.train(**flags, train_dataset=given).report["decisions"]["accepted_share"] > 0.5
+    several = kb.train(**flags, train_dataset=[*given, {"text": "aspirin, fever", "label": "aspirin|fever"}])
+    assert several.predict(["stroke"])[0]["label"] == ["stroke"]
 
 
 def test_going_on_and_editing_withdraw_the_promise(taught, flags, rows):

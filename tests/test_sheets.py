@@ -118,12 +118,17 @@ def test_a_files_delimiter_and_byte_order_mark_are_kept(model, tmp_path):
 
 def test_a_frame_keeps_its_index_its_types_and_its_own_columns(model, rows):
     frame = pd.DataFrame(
-        {"text": [rows[0]["text"], None], "Confidence": pd.array([1, None], "Int64"), "category": "x"}, [7, 7]
+        {"text": [rows[0]["text"], None], "Confidence": pd.array([1, None], "Int64"), "category": "calming"}, [7, 7]
     )
     coded = model.predict_table(frame)
     pd.testing.assert_frame_equal(coded[frame.columns], frame)
     assert coded["decision_2"].tolist() == ["review", "none"] and "label" not in coded
     assert coded["confidence_2"].iloc[0] == round(model.predict(rows[:1])[0]["confidence"], 4)
+
+
+def test_a_column_of_other_categories_is_not_taken_for_labels(model, rows):
+    frame = pd.DataFrame({"text": [row["text"] for row in rows[:3]], "Category": "Capex"})
+    assert model.predict_table(frame)["label"].isna().all() and len(model.suggest(frame)) == 3
 
 
 def test_a_lone_column_of_prose_is_found_and_several_are_joined(cli, model, trained, rows, tmp_path):

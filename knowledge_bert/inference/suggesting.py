@@ -1,6 +1,7 @@
 """Pick the rows that are most worth labelling: doubtful ones that stand for many other doubtful ones."""
 
 import random
+from collections import Counter
 from numbers import Integral
 
 import numpy as np
@@ -59,7 +60,7 @@ def suggested(
     """The rows of `with_predictions` that are picked. A text comes once, and those that fit no label come last."""
     if not isinstance(count, Integral) or count < 1:
         raise ValueError(f"count is {count!r}. Give a whole number, 1 or more.")
-    labelled = {task.wording(each) for each in examples if each.label is not None}
+    labelled = {task.wording(each) for each in examples if each.label is not None and task.knows(each.label)}
     distinct = {task.wording(each): each for each in reversed(examples) if each.text.strip()}
     open_rows = [each for wording, each in reversed(distinct.items()) if wording not in labelled]
     if not open_rows:
@@ -72,7 +73,10 @@ def suggested(
         of_part, likely = doubts_of(logits, task.settings.get("threshold", 0.5) if task.kind == MULTIPLE else None)
         doubts.append(of_part * (Decider(task.settings).fit_margin(fits) >= 0))
         chances.append(likely.astype(np.float32))
-    picks = [pool[row] for row in most_useful(np.concatenate(doubts), np.vstack(chances), count)]
+    # A text that stands on many rows is worth as much as all of them.
+    uses = Counter(map(task.wording, examples))
+    worth = np.concatenate(doubts) * [uses[task.wording(each)] for each in pool]
+    picks = [pool[row] for row in most_useful(worth, np.vstack(chances), count)]
 
     ranks = {each.place: rank for rank, each in enumerate(picks)}
     in_order = [each for each in examples if each.place in ranks]

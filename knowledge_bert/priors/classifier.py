@@ -55,7 +55,7 @@ class ClassifierPrior(Prior):
     def fit(self, inputs: Inputs = (), labels: Sequence[Sequence[int]] = ()) -> Self:
         """The first of the `inputs` have `labels`, as numbers, and are in random order. The rest have none."""
         texts, targets = self._encoded(inputs), indicator_matrix(labels, len(self._grounding.labels))
-        self.ensemble.fit(texts, targets, self._grounding.is_declared)
+        self.ensemble.fit(texts, targets, self._grounding.is_declared, self._grounding.is_parent)
         self.threshold = self.ensemble.weights.threshold if self._is_multiple else None
         self._plan_fine_tuning(targets)
         self.facts, self._texts = self._facts(texts, targets), texts
@@ -73,9 +73,9 @@ class ClassifierPrior(Prior):
         texts = self._texts.rows(self.scope.spare)
         return self.ensemble.logits(texts), self.scope.fit_of(texts)
 
-    def left_out_logits(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the first labelled rows: as they are, and as if each had been left out."""
-        return self.ensemble.logits(self._texts.rows(slice(count))), self.ensemble.left_out_logits(count)
+    def fitted_logits(self, count: int) -> np.ndarray:
+        """Those of the first labelled rows."""
+        return self.ensemble.logits(self._texts.rows(slice(count)))
 
     @property
     def has_graphs_labels(self) -> bool:

@@ -49,10 +49,17 @@ class Ensemble:
         self._descriptions, self._members, self._special_ids = descriptions, members, special_ids
         self._branches, self._is_multiple, self.settings = branches, is_multiple, settings
 
-    def fit(self, texts: Texts, targets: sparse.csr_matrix, labels_are_declared: bool = True) -> Self:
+    def fit(
+        self,
+        texts: Texts,
+        targets: sparse.csr_matrix,
+        labels_are_declared: bool = True,
+        is_parent: np.ndarray | bool = False,
+    ) -> Self:
         """The first of the `texts` are labelled, in random order, with a row of `targets` each. The rest are not.
 
-        Labels that were not declared come from the rows, which therefore miss none.
+        Labels that were not declared come from the rows, which therefore miss none. Nor is a label missed
+        that `is_parent` of others, as people code to the leaves.
         """
         settings = self.settings
         if len(texts.distinct) < settings.min_texts:  # the tables would hold these very texts' vectors
@@ -69,7 +76,7 @@ class Ensemble:
         self._bias, self.graph_share = np.zeros(targets.shape[1], np.float32), 1.0
         if labelled.size:
             self._examples = ExampleScorers(self.graph, labelled, targets)
-            self.selection = self._selection(unlabelled) if labels_are_declared else Selection.SAMPLE
+            self.selection = self._selection(unlabelled, is_parent) if labels_are_declared else Selection.SAMPLE
         self._is_stacked = self.selection in (Selection.SAMPLE, Selection.UNEVEN)
         # Of several labels, a text gets its best one and those that score nearly as well, until rows say otherwise.
         unfitted = self._learn_from_texts(texts, unlabelled)
@@ -79,11 +86,12 @@ class Ensemble:
             (self._fit_weights if self._is_stacked else self._fit_thresholds)(rows)
         return self
 
-    def _selection(self, unlabelled: Texts) -> Selection:
+    def _selection(self, unlabelled: Texts, is_parent: np.ndarray | bool) -> Selection:
         assert self._examples is not None
         of_labelled, of_others = self._examples.guesses, self.graph.guesses(unlabelled)
         guessed = (np.asarray(each.argmax(1)).ravel() for each in (of_labelled, of_others))
-        selection = selection_of(self._examples.counts, *guessed)
+        counts = self._examples.counts
+        selection = selection_of(counts[(counts > 0) | np.logical_not(is_parent)], *guessed)
         if selection is Selection.UNEVEN:
             self.row_weights = _effective(evening_weights(self._targets, of_others.mean(0).A1))
         return selection

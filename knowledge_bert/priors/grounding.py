@@ -58,14 +58,22 @@ class Grounding(NamedTuple):
             return False
         return not (self.roots[:, kept] != marking(positions[:, None].tolist(), self.roots.shape[0])).nnz
 
+    def _labels_below(self) -> sparse.csr_matrix:
+        """`[entities, labels]`, with a label's own entities."""
+        if self.pack is None or self.names_only:
+            return self.roots
+        return all_below(parents_matrix(graph_of(self.pack.lexicon)).T.tocsr(), self.roots)
+
     @property
     def branches(self) -> sparse.csr_matrix:
         """`[branches, labels]`: the labels below each entity that has several below it, and not all."""
-        if self.pack is None or self.names_only:
-            return sparse.csr_matrix((0, len(self.labels)), dtype=np.float32)
-        above = all_below(parents_matrix(graph_of(self.pack.lexicon)).T.tocsr(), self.roots)
-        sizes = above.getnnz(axis=1)
-        return above[(sizes > 1) & (sizes < len(self.labels))].astype(np.float32)
+        sizes = (below := self._labels_below()).getnnz(axis=1)
+        return below[(sizes > 1) & (sizes < len(self.labels))].astype(np.float32)
+
+    @property
+    def is_parent(self) -> np.ndarray:
+        """Whether each label has another below it."""
+        return self.roots.T @ (self._labels_below().getnnz(axis=1) > self.roots.getnnz(axis=1))
 
     @property
     def is_grounded(self) -> np.ndarray:

@@ -89,10 +89,13 @@ class Scope:
         least = min(self._least, _low_quantile(described[is_labelled], settings.atypical_share / 2))
         summed = (typical + _DESCRIBED_WEIGHT * described)[is_labelled | (described >= least)]
         is_judged = self._clusters.any() and len(summed) * settings.atypical_share >= 1
+        caution = (
+            np.std(summed) * max(1 - len(summed) / _MIN_TEXTS, 0) if is_judged else 0
+        )  # the lowest of a few is noisy
         return {
             "described": round(least, 4),
             "plain": settings.plain_fit,
-            "typical": round(_low_quantile(summed, settings.atypical_share), 4) if is_judged else None,
+            "typical": round(_low_quantile(summed, settings.atypical_share) - float(caution), 4) if is_judged else None,
             "described_weight": _DESCRIBED_WEIGHT,
             "fading": _FADING,
         }

@@ -60,7 +60,8 @@ def unknown_label(place: str, label: str, spellings: Mapping[str, str]) -> Value
     listed = [spellings[each] + f" ({each})" * (spellings[each].casefold() != each) for each in nearest]
     return ValueError(
         f"{place}: {label!r} is not one of the labels. The nearest are: {', '.join(listed) or 'none'}. Mend it; or, if "
-        "it is a label, give it a row in --label_entities, with - if it stands for no entity."
+        "it is a label, give it a row in --label_entities, with - if it stands for no entity. If its column holds "
+        "no labels at all, name the right one with --label_column, or add an empty one called label."
     )
 
 

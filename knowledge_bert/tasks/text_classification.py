@@ -7,12 +7,14 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ..data.sources import Source
 from ..data.texts import LABEL_COLUMNS, as_whole_number, read_texts
+from ..files.records import PREVIEW_ROWS, Table, column_key
 from ..runtime.configuration import KnowledgeBertConfig
 from ..runtime.decisions import NONE, TARGET_ACCURACY, Decider
 from ..runtime.decoding import Example, Features, Forward, Prediction
@@ -36,7 +38,6 @@ from .ranking import Ranks, r_precision_at_five, ranking_metrics
 
 if TYPE_CHECKING:
     from ..data.splits import Splits
-    from ..files.records import Table
     from ..knowledge.encoder import Encoder
     from ..priors.base import Prior
     from ..priors.grounding import Grounding
@@ -127,7 +128,10 @@ class TextClassification(ClassDecoder, Task):
     def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known: Labels) -> Head:
         labels = [example.label for example in examples]
         has_classes = bool(known.declared or settings.get("negative_label"))
-        kind = settings.get("problem_type") or _evident_kind(examples, has_classes)
+        has_bars = known.declared and any(
+            "|" in each for each in {each for each in labels if isinstance(each, str)} - set(known.declared)
+        )
+        kind = settings.get("problem_type") or (MULTIPLE if has_bars else _evident_kind(examples, has_classes))
         has_pairs = any(len(each.texts) > 1 for each in examples[:1])
         settings = {**settings, "problem_type": kind, "has_pairs": has_pairs}
         if cls.gives_decisions:
@@ -169,8 +173,20 @@ class TextClassification(ClassDecoder, Task):
         return [decision_cells(self, prediction) if "".join(example.texts).strip() else {"decision": NONE}]
 
     def columns_to_fill(self, table: Table | None) -> list[str]:
+        """A column such as `category` may hold something else than this model's labels."""
         name = self.settings.get("label_column", LABEL_COLUMNS[0])
-        return [] if table and table.find([name] if "label_column" in self.settings else LABEL_COLUMNS) else [name]
+        if not table or not (found := table.find([name] if "label_column" in self.settings else LABEL_COLUMNS)):
+            return [name]
+        if found == column_key(name) or table.as_written is None or self.kind == REGRESSION:
+            return []
+        at, rows = table.columns.index(found), islice(table.as_written().rows, PREVIEW_ROWS)
+        cells = [str(row[at]).partition("|")[0] for _, row in rows if row[at] is not None]
+        return [name] if cells and not any(self.knows(cell) or cell.startswith("[") for cell in cells) else []
+
+    def knows(self, label: Any) -> bool:
+        """Whether a row's label is one of the model's."""
+        spelled = [self._spelled(each.partition("|")[0].strip()) for each in _listed(label)]
+        return all(each in self._numbers or is_negative(each, self.settings) for each in spelled)
 
     def card_facts(self) -> list[tuple[str, object]]:
         threshold = [("Threshold", f"{self.settings['threshold']:.3g}")] if "threshold" in self.settings else []
@@ -179,7 +195,7 @@ class TextClassification(ClassDecoder, Task):
     @staticmethod
     def wording(example: Example) -> tuple[str, ...]:
         """What copies of one text share."""
-        return tuple(" ".join(text.casefold().split()) for text in example.texts)
+        return tuple(" ".join(re.findall(r"\w+", text.casefold())) for text in example.texts)
 
     def rows_to_fit(self, splits: Splits) -> tuple[list[Example], list[Example]]:
         """The labelled and the unlabelled examples, in an order that does not depend on the seed.
@@ -211,7 +227,10 @@ class TextClassification(ClassDecoder, Task):
             if (number := as_number(re.sub(r",(?!\d{3}$)", ".", str(example.label)))) is None:
                 raise ValueError(f"{example.place}: the label {example.label!r} is not a number such as 0.5. Mend it.")
             return number
-        names = list(map(self._spelled, _listed(example.label)))
+        has_bars = self.kind == MULTIPLE and isinstance(example.label, str) and example.label not in self._numbers
+        names = [
+            self._spelled(each.strip()) for each in (example.label.split("|") if has_bars else _listed(example.label))
+        ]
         if self.kind == MULTIPLE:
             names = [name for name in names if not is_negative(name, self.settings)]
         elif len(names) != 1:

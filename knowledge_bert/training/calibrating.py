@@ -123,8 +123,8 @@ class Calibrator:
         # Without fine-tuning, a head that came trained has seen none of the rows.
         logits = rehearsed["held_out"] if rehearsed else 0 if is_prior_alone else self._logits(forward, rows)
         if self._prior and blender:
-            fitted, left_out = self._prior.left_out_logits(len(rows))
-            logits = logits + blender.blend.prior * (left_out if is_prior_alone else left_out - fitted)
+            fitted = 0 if is_prior_alone else self._prior.fitted_logits(len(rows))
+            logits = logits + blender.blend.prior * (self._prior.ensemble.left_out_logits(len(rows)) - fitted)
         if rehearsed:  # the model itself had twice the steps, so it is surer of itself
             sharpness = self._sharpness(self._logits(forward, rows[:_ROWS_OF_A_SCALE]))
             logits = logits * sharpness / max(rehearsed["sharpness"], 1e-6)
@@ -170,9 +170,10 @@ class Calibrator:
 
         decider, shown = Decider(settings), others if len(others) >= _FEWEST_ROWS else [each.odds for each in answers]
         accepted = [decider.confidence(odds) >= decider.cutoff for odds in shown]
+        fitting = 1 if shown is others or not len(margins) else np.mean(margins >= 0)  # `others` allow for it
         return {
             "target_accuracy": target,
-            "accepted_share": float(np.mean(accepted)) if accepted else 0.0,
+            "accepted_share": float(fitting * np.mean(accepted)) if accepted else 0.0,
             "held_out_rows": len(answers),
             "method": "halves" if self._rehearsed is not None else "left out",
             "hindrance": self._hindrance,

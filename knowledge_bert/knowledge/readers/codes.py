@@ -128,8 +128,7 @@ def outline_parents(codes: Sequence[str], depths: Sequence[int]) -> Parents:
 
 def may_be_nested(sample: Sequence[str], has_depths: object) -> bool:
     """A quick look, which spares reading a long list whole."""
-    phrases = sum(" " in code and code[0].isalpha() and not _RANGE.fullmatch(code) for code in sample)
-    if not sample or phrases > len(sample) / 10:
+    if 2 * sum(any(map(str.isdigit, code)) and code.count(" ") < 3 for code in sample) <= len(sample):
         return False
     return bool(has_depths or len(set(map(len, sample))) > 1 or _by_trailing_zeros(sample))
 
