@@ -59,7 +59,7 @@ def test_a_retired_id_becomes_its_successor(train, tmp_path, name, declared):
     (tmp_path / name).write_text(RETIRED[name])
     run = train(["S:3", "S:7", "S:2"], knowledge=tmp_path / name, **declared, output_dir=tmp_path / "out")
     assert labels_of(run) == ["S:1", "S:2"]
-    assert run.report["notes"]["train"] == {"labels with a retired id, which were taken for its successor": 2}
+    assert run.report["notes"]["train"] == {"labels with a retired or a second id, which were taken for their entity": 2}
     old, new = (kb.evaluate(tmp_path / "out", [{"text": "stroke", "label": label}]) for label in ("S:3", "S:1"))
     assert old == new and new["eval_recall_at_5"] == 1
     with pytest.raises(ValueError, match="row 3: 'S:5' is not one of the labels"):
@@ -158,5 +158,7 @@ def test_list_items_stay_apart_and_a_wrapped_name_stays_whole(train, backbone, f
 def test_a_field_that_comes_too_late_is_not_lost_in_silence():
     rows = [{"name": f"trade {number}"} for number in range(300)]
     assert len(kb.KnowledgeGraph.from_records([*rows, {"name": "last", "remark": "unused"}])) == 301
-    with pytest.raises(ValueError, match="row 301 is the first to have 'aliases'"):
-        kb.KnowledgeGraph.from_records([*rows, {"name": "last", "aliases": "final"}])
+    late = {"name": "last", "aliases": "final"}
+    assert kb.KnowledgeGraph.from_records([*rows, late]).entities["aliases"][-1].as_py() == ["final"]
+    with pytest.raises(ValueError, match="row 20001 is the first to have 'aliases'"):
+        kb.KnowledgeGraph.from_records([*({"name": f"trade {number}"} for number in range(20_000)), late])

@@ -160,8 +160,8 @@ def test_tags_decode_as_the_conll_scorer_reads_them():
         (
             "text-classification",
             "a.csv",
-            "title,label\nx,a\n",
-            "no column 'text'. Its columns are: title, label.*--text_column",
+            "code,label\n1,a\n",
+            "no column 'text'. Its columns are: code, label.*--text_column",
         ),
         ("text-classification", "a.csv", "words,kind\nx,a\ny,a\nz,a\nw,a\n", "no column 'text'"),
         ("text-classification", "a.csv", "text,label\nx,a\n,b\n", "a.csv, line 3 has no text"),

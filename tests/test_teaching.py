@@ -337,8 +337,8 @@ def test_fine_tuning_is_that_of_a_run_without_a_prior_and_is_then_blended(drugs,
     before, tuned, kept = (
         each.backbone.encoder.layer[0].output.dense.weight for each in (start, plain.model.model, blended.model.model)
     )
-    torch.testing.assert_close(kept, (before + tuned) / 2)
-    torch.testing.assert_close(blended.model.head.classifier.weight, 0.22 * plain.model.head.classifier.weight)
+    torch.testing.assert_close(kept, before.lerp(tuned, 0.45))
+    torch.testing.assert_close(blended.model.head.classifier.weight, 0.15 * plain.model.head.classifier.weight)
     assert not torch.allclose(before, tuned, atol=1e-4)
 
 

@@ -98,6 +98,8 @@ def table_of_records(name: str, records: Iterator[tuple[str, Any]]) -> Table:
                         f"{place} is the first to have {key!r}, too late to be a column. Give it to the first row too."
                     )
                 keys[key] = column_key(str(key))
+                if are_late and keys[key] not in table.columns:  # a longer preview has reached it
+                    table.columns.append(keys[key])
             yield place, {keys[key]: value for key, value in record.items()}
 
     preview = list(rows(islice(records, PREVIEW_ROWS), are_late=False))
