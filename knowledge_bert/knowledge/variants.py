@@ -1,5 +1,6 @@
 """Other ways to write an English term, made by rule. They rank below everything that the graph itself lists."""
 
+import re
 from itertools import permutations
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..runtime.dictionary import EPONYM_MARK
+from ..runtime.dictionary_abbreviations import find_definitions
 
 _TECHNICAL_NOUN = r"\w{3,}(?:icity|idity|pathy|osis|itis|[aemrsx]ia|spasm|trophy|ification)"
 _GENUS = r"([A-Z])[a-z]{2,}(?:us|a|um|[aei]s|er|[ei]x|o|on) ([a-z]{2,}(?:us|a|um|i|ae|is|[ae]ns|[dn]es|ax|[ei]x|ile))"
@@ -72,6 +74,28 @@ ORDINARY_WORDS = """
 academic atomic automatic classic critic diagnosis diagnostic dynamic electric genetic graphic heroic historic
 magnetic mechanic organic prognosis prognostic romantic symbolic synthetic tropic
 """.split()
+# A remark stands apart from the name, as the brackets of "poly(vinyl chloride)" do not. "(III)" and "(1-34)" are none.
+_REMARK = re.compile(
+    r"(?:(?<=\S) [(\[]|(?<=\S) ?（)(?![IVX]+[)\]）])(?=[^()\[\]（）]*[^\W\d_]{2}|[A-Z]\d)"
+    r"[^()\[\]（）]+[)\]）](?=$|[ ,])"
+    r"|(?<=[a-z]{3})\(e?s\)"
+)
+
+
+def unbracketed(name: str) -> list[str]:
+    """The further names that one with brackets gives: itself without them, and with any abbreviation that it defines.
+
+    "magnetic resonance (MR) imaging" gives "magnetic resonance imaging" and "MR imaging"; "crane (bird)" gives "crane".
+    """
+    if not _REMARK.search(name):
+        return []
+    spellings = [name]
+    for short, start, end, position in find_definitions(name):
+        if start is not None and position < start:  # the long form is in the brackets
+            spellings.append(name[:position] + name[start:end] + name[end + 1 :])
+        elif start is not None and (len(short) > 2 or re.search("[ -]", name[start:end])):  # not "Canton (CT)"
+            spellings.append(name[:start] + short + name[end:])
+    return list(dict.fromkeys(_REMARK.sub("", each) for each in spellings))
 
 
 def make_variants(aliases: pa.Array, derivations: bool) -> tuple[pa.Array, np.ndarray]:

@@ -65,6 +65,16 @@ class Lexicon:
         return self.description.get("rules_version", self.description["format_version"])
 
     @property
+    def languages(self) -> tuple[str, ...]:
+        """The codes of the languages whose rules it links by. Before version 3, those were always English's."""
+        return tuple(self.description.get("languages", ["en"]))
+
+    @property
+    def is_english(self) -> bool:
+        """Whether English is among its languages."""
+        return "en" in self.languages
+
+    @property
     def successors(self) -> dict[str, str]:
         """For each id that the graph has retired, the id in its place."""
         return self.description.get("successors", {})

@@ -1,0 +1,42 @@
+import pytest
+
+from knowledge_bert.knowledge.variants import unbracketed
+from knowledge_bert.runtime.dictionary_capitals import lines_in_capitals
+
+
+@pytest.mark.parametrize(
+    "name, further",
+    [
+        ("light-emitting diode (LED)", ["light-emitting diode", "LED"]),
+        ("LED [light-emitting diode]", ["LED", "light-emitting diode"]),
+        ("heart rate (HR) monitor", ["heart rate monitor", "HR monitor"]),
+        ("blue light-emitting diode (LED) (lamp)", ["blue light-emitting diode", "blue LED"]),
+        ("seal (animal)", ["seal"]),
+        ("Canton (CT)", ["Canton"]),
+        ("lumbar fusion (L4-L5)", ["lumbar fusion"]),
+        ("苹果（水果）", ["苹果"]),
+        ("valve(s)", ["valve"]),
+        ("poly(lactic acid)", []),
+        ("iron (III) oxide", []),
+        ("glucagon (1-21)", []),
+        ("(unknown)", []),
+    ],
+)
+def test_brackets_give_further_names(name, further):
+    assert unbracketed(name) == further
+
+
+@pytest.mark.parametrize(
+    "text, lines",
+    [
+        ("Intro\n1. KEEP THE CAT INDOORS!\nA CAT scan", ["KEEP THE CAT INDOORS"]),
+        ("SHAKE WELL", ["SHAKE WELL"]),
+        ("Note: DO NOT FEED THE CAT. Thanks", ["DO NOT FEED THE CAT"]),
+        ("GRÜNE ÄPFEL", ["GRÜNE ÄPFEL"]),
+        ("CAT", []),
+        ("CAT, PET, MRI", []),
+        ("a PET CT MRI study of the CHARGE TRIAL", []),
+    ],
+)
+def test_lines_in_capitals_are_told_from_acronyms(text, lines):
+    assert [text[start:end] for start, end in lines_in_capitals(text)] == lines
