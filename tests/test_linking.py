@@ -177,6 +177,49 @@ def test_an_option_unlinks_what_it_names_and_no_more(linker, option, text):
     assert linker(**option)(f"{text}; WHO") == [("WHO", "World Health Organization")]
 
 
+@pytest.fixture(scope="module")
+def workshop(backbone):
+    names = """woven fabric|fabric|nonslip mat|slip mat|non-dairy cream|dairy cream|light-emitting diode (LED)|seal (gasket)
+    |seal (animal)|bolt (screw)|bolt|key (lock)|key (music)|key (map)|Helmet, Class II|grade 8 steel|saw"""
+    aliases = {"computer-aided design": "CAD", "surface acoustic wave": "SAW", "universal serial bus": "USB"}
+    entities = [{"name": name.strip()} for name in names.split("|")]
+    entities += [{"name": name, "aliases": each} for name, each in {**aliases, "jig": "Set (Tooling)"}.items()]
+    return KnowledgePack.build(KnowledgeGraph.from_records(entities), backbone())
+
+
+@pytest.mark.parametrize(
+    "text, names",
+    [
+        ("non-woven fabrics", ["fabric"]),
+        ("Non woven fabric, cannon-woven fabric", ["fabric", "woven fabric"]),
+        ("non-dairy cream on a non-slip mat", ["non-dairy cream", "nonslip mat"]),
+        ("woven fabric (WF) and non-WF", ["woven fabric"] * 2),
+        ("LEDs are light emitting diodes, he led", ["light-emitting diode (LED)"] * 2),
+        ("seals; a seal (animal)", ["seal (gasket)", "seal (animal)"]),
+        ("a bolt, a key and a set", ["bolt"]),
+        ("class 2 helmets of grade VIII steel, not class 3 helmets", ["Helmet, Class II", "grade 8 steel"]),
+        ("HE LED THE WAY WITH A USB SAW", ["universal serial bus", "saw"]),
+        ("MIND THE SAW\nA SAW filter", ["saw", "surface acoustic wave"]),
+        ("SAW, LED", ["surface acoustic wave", "light-emitting diode (LED)"]),
+    ],
+)
+def test_non_brackets_numerals_and_lines_in_capitals(workshop, text, names):
+    assert [each.name for each in workshop.link(text)] == names
+
+
+def test_a_name_without_its_brackets_shows_its_other_entities(workshop):
+    assert [each["name"] for each in workshop.link("a seal")[0].candidates] == ["seal (animal)"]
+
+
+def test_a_mention_says_whether_it_is_negated(cli, workshop, tmp_path):
+    text = "We found no bolt or saw, but a jig."
+    assert [each.negated for each in workshop.link(text)] == [True, True, False]
+    workshop.save_pretrained(tmp_path / "pack")
+    (tmp_path / "texts.txt").write_text(text)
+    (row,) = cli("link", tmp_path / "pack", tmp_path / "texts.txt").rows
+    assert [each["negated"] for each in row["mentions"]] == [True, True, False]
+
+
 def test_a_text_past_the_limit_is_refused(linker):
     with pytest.raises(ValueError, match="limit is 10,000,000"):
         linker()("a" * 10_000_001)
@@ -188,7 +231,7 @@ def test_the_link_command_prints_a_line_for_each_line_and_reports(cli, pack, tmp
     result = cli("link", tmp_path / "pack", tmp_path / "texts.txt")
     assert result.rows[0] == {
         "text": " Fever",
-        "mentions": [{"start": 1, "end": 6, "text": "Fever", "entity_id": "D8", "name": "fever"}],
+        "mentions": [{"start": 1, "end": 6, "text": "Fever", "entity_id": "D8", "name": "fever", "negated": False}],
     }
     assert [len(row["mentions"]) for row in result.rows] == [1, 0, 2]
     assert "66.7% of the texts" in result.err and "2  Fever -> D8 fever" in result.err

@@ -1,5 +1,6 @@
 import pytest
 
+from knowledge_bert.knowledge.numerals import with_other_numerals
 from knowledge_bert.knowledge.variants import unbracketed
 from knowledge_bert.runtime.dictionary_capitals import lines_in_capitals
 
@@ -17,6 +18,7 @@ from knowledge_bert.runtime.dictionary_capitals import lines_in_capitals
         ("苹果（水果）", ["苹果"]),
         ("valve(s)", ["valve"]),
         ("poly(lactic acid)", []),
+        ("poly (lactic acid)", []),
         ("iron (III) oxide", []),
         ("glucagon (1-21)", []),
         ("(unknown)", []),
@@ -40,3 +42,22 @@ def test_brackets_give_further_names(name, further):
 )
 def test_lines_in_capitals_are_told_from_acronyms(text, lines):
     assert [text[start:end] for start, end in lines_in_capitals(text)] == lines
+
+
+@pytest.mark.parametrize(
+    "name, others",
+    [
+        ("Henry VIII", ["Henry 8"]),
+        ("type 2a fibre", ["type IIa fibre"]),
+        ("copper(II) sulfate", ["copper(2) sulfate"]),
+        ("stage 3, group IV", ["stage 3, group 4", "stage III, group IV"]),
+        ("factor X", ["factor 10"]),
+        ("trisomy X", []),
+        ("chromosome 10", []),
+        ("5-HT", []),
+        ("butane-1,4-diol", []),
+        ("route 66", []),
+    ],
+)
+def test_numerals_are_written_the_other_way(name, others):
+    assert with_other_numerals(name) == others

@@ -25,6 +25,6 @@ def highlighted(text: str, mentions: Sequence["Mention"]) -> str:
     pieces, position = [], 0
     for each in mentions:
         before, found, name = map(printable, (text[position : each.start], each.text, f"{each.entity_id} {each.name}"))
-        pieces.append(f"{before}\x1b[1;33m{found}\x1b[0m\x1b[2m [{name}]\x1b[0m")
+        pieces.append(f"{before}\x1b[1;33m{found}\x1b[0m\x1b[2m [{name}{', negated' if each.negated else ''}]\x1b[0m")
         position = each.end
     return "".join(pieces) + printable(text[position:])

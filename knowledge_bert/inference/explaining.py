@@ -50,6 +50,7 @@ def show_predictions(task: Task, forward: Forward, examples: Sequence[Example]) 
         if lexicon is not None:
             for mention, (_, _, row) in zip(describe_links(lexicon, example.text, links), links, strict=True):
                 facts = "".join(f", {relation} {lexicon.name(tail)}" for relation, tail in lexicon.facts(row, 2))
-                lines.append(f"  linked:    {mention.text} = {mention.name}{facts}")
+                denial = " (negated)" if mention.negated else ""
+                lines.append(f"  linked:    {mention.text}{denial} = {mention.name}{facts}")
         lines += [f"  predicted: {task.describe(example, prediction)}", f"  expected:  {task.describe(example)}"]
     return "\n".join(lines)

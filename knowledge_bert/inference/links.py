@@ -52,5 +52,5 @@ class Linking:
 
 
 def as_row(example: Example, mentions: Sequence[Mention]) -> dict[str, Any]:
-    listed = [{key: value for key, value in each._asdict().items() if value != ()} for each in mentions]
+    listed = [{key: value for key, value in each._asdict().items() if value not in ((), None)} for each in mentions]
     return {**({"id": example.id} if example.id != "" else {}), "text": example.text, "mentions": listed}

@@ -32,6 +32,7 @@ _READING_FLAGS = {field.name for field in fields(GraphOptions)} - {
     "semantic_types",
     "hownet_filter",
     "hierarchy",
+    "languages",
 }
 _VECTOR_FLAGS = {field.name for field in fields(VectorOptions)} - {"encoding", "definition_cache"}
 
@@ -116,6 +117,8 @@ def _build(
         graph = graph.without_short_or_special_names()
     if arguments.hierarchy:
         graph = graph.with_hierarchy(arguments.hierarchy)
+    if arguments.languages:
+        graph = graph.with_languages(arguments.languages)
     logger.info("Read %s", graph)
     vectors = arguments.vectors or "auto"
     corpus: Iterable[str] | None = _corpus(arguments.corpus, arguments.encoding) if arguments.corpus else None
@@ -142,7 +145,11 @@ def _derive(stored: KnowledgePack, backbone: str, arguments: PackOptions, seed: 
         arguments = replace(arguments, vectors=f"{control}:{source}" if control else source, dim=dim)
         pack = _build(stored.graph, backbone, arguments, dictionary, seed)
         return relink(pack, dictionary, [*cut_off, *cut_off_ids(pack)]) if (cut_off := cut_off_ids(stored)) else pack
-    pack = stored if dictionary == earlier and not arguments.relink else relink(stored, dictionary, cut_off_ids(stored))
+    pack = stored
+    if arguments.languages:
+        pack = KnowledgePack(pack.info, pack.lexicon, pack.vectors, pack.graph.with_languages(arguments.languages))
+    if dictionary != earlier or arguments.relink or arguments.languages:
+        pack = relink(pack, dictionary, cut_off_ids(stored))
     if arguments.corpus or arguments.semantic_types:
         corpus = _corpus(arguments.corpus, arguments.encoding) if arguments.corpus else None
         pack = pack.subset(corpus, arguments.semantic_types)

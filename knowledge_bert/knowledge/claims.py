@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-# A claim's standing is the sum of those of these that hold.
-UNACCENTED, OWN_NAME, LISTED, EXACT = 1, 2, 4, 8
+# A claim's standing is the sum of those of these that hold. A listed name is not whole without its brackets.
+UNACCENTED, OWN_NAME, WHOLE, LISTED, EXACT = 1, 2, 4, 8, 16
 _MANY = 3
 _CANDIDATES_KEPT = 10
 
@@ -57,7 +57,7 @@ def settle(parts: list[Claims], parents: sparse.csr_matrix, generality: np.ndarr
     is_level = np.logical_and.accumulate(merits == merits[:, starts][:, contests])
     peers, equals = (np.bincount(contests, is_level[tests], len(starts)) for tests in (0, -1))
     best, best_children = merits[:2, starts]
-    is_named = best & (LISTED + OWN_NAME) == LISTED + OWN_NAME
+    is_named = best & (WHOLE + OWN_NAME) == WHOLE + OWN_NAME
     # Among many, a claim needs a good reason: the entity's own name, or that half of the others are kinds of it.
     has_no_reason = (equals > 1) | (peers >= _MANY) & ~is_named & (2 * best_children < peers - 1)
     rows[is_contested] = rivals.rows[starts]

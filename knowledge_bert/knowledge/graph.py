@@ -25,6 +25,7 @@ from .readers.fragment import (
     to_table,
 )
 from .readers.in_memory import fragments_of_records, records_of_networkx
+from .readers.languages import language_code
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +35,8 @@ class KnowledgeGraph:
 
     Attributes:
         entities: An Arrow table with the columns `id`, `name`, `aliases`, `definition` and `types`.
-        info: The graph's `source`, `version` and `license`, whether sharing it is `restricted`, and any
-            relations that were named as its `hierarchy`.
+        info: The graph's `source`, `version` and `license`, whether sharing it is `restricted`, any
+            relations that were named as its `hierarchy`, and any `languages` that were stated.
         successors: For each id that was merged into another entity or replaced by one, that entity's id. An entity's
             other ids, such as a notation, are here too.
         readings: For each table, its shape and which column was taken for what. Printing the graph shows them.
@@ -76,16 +77,16 @@ class KnowledgeGraph:
         Args:
             entities: A DataFrame or dictionaries, in any layout that a table may have.
             triples: (head, relation, tail), which name entities by id or by name; or such a DataFrame or dictionaries.
-            info: The `source`, `version`, `license`, `restricted` and `hierarchy` of `from_files`.
+            info: The `source`, `version`, `license`, `restricted`, `hierarchy` and `languages` of `from_files`.
         """
         options = _graph_options(info)
         if reading := [
             name
             for name in changed(options)
-            if not name.startswith(("graph_", "restricted", "hierarchy")) or name == "graph_columns"
+            if not name.startswith(("graph_", "restricted", "hierarchy", "languages")) or name == "graph_columns"
         ]:
             raise ValueError(f"{reading[0]} acts when graph files are read. Remove it, or use from_files.")
-        return _merge(list(fragments_of_records(entities, triples)), options)
+        return _merge(list(fragments_of_records(entities, triples, options.languages)), options)
 
     @classmethod
     def from_networkx(cls, graph: Any, **info: Any) -> "KnowledgeGraph":
@@ -115,6 +116,17 @@ class KnowledgeGraph:
         return pa.table(
             {"head": ids.take(head), "relation": pa.array(self.relations, TEXT).take(relation), "tail": ids.take(tail)}
         )
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """The codes of the languages of its names. English, unless others were stated."""
+        return tuple(self.info.get("languages", ["en"]))
+
+    def with_languages(self, languages: str | Sequence[str]) -> "KnowledgeGraph":
+        """The same graph, with names that are taken to be in these `languages`, such as "de"."""
+        codes = map(language_code, [languages] if isinstance(languages, str) else languages)
+        info = {**self.info, "languages": list(dict.fromkeys(codes)) or ["en"]}
+        return KnowledgeGraph(self.entities, self.edges, self.relations, info, self.successors, self.readings)
 
     def without_short_or_special_names(self) -> "KnowledgeGraph":
         """K2E-BERT's filter: leave out the triples whose subject has a one-character name or a special character."""
@@ -304,6 +316,9 @@ def _merge(fragments: list[Fragment], options: GraphOptions) -> KnowledgeGraph:
     }
     readings = [f"{each.source or 'A table'} is read as {each.reading}." for each in fragments if each.reading]
     graph = KnowledgeGraph(entities, edges[~is_repeat], relations.to_pylist(), info, successors, readings)
+    if options.languages or any(each.languages for each in fragments):
+        of_files = [language for each in fragments if len(each.entities) for language in each.languages or ["en"]]
+        graph = graph.with_languages(options.languages or of_files)
     return graph.with_hierarchy(options.hierarchy) if options.hierarchy else graph
 
 

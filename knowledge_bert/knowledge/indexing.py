@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..runtime.dictionary_languages import WordRules
 from ..runtime.dictionary_lexicon import Lexicon
-from ..runtime.dictionary_words import RULES_VERSION
 from ..runtime.storage_arrays import FORMAT_VERSION
 from .aliases import AliasIndex, DictionaryOptions, Traits, index_aliases
 from .graph import KnowledgeGraph
@@ -53,8 +53,8 @@ def index_graph(
     )
     size = 4096 + (pc.sum(pc.binary_length(aliases)).as_py() or 0) // 6  # about ten bits for each word
     prefix_filter = beside.prefix_filter.copy() if beside else np.zeros(size, dtype=np.uint8)
-    rows, version = (positions + 1).astype(np.int32), beside.version if beside else RULES_VERSION
-    return index_aliases(aliases, rows, traits, options, prefix_filter, version, links_every_alias)
+    rows, rules = (positions + 1).astype(np.int32), beside.rules if beside else WordRules(languages=graph.languages)
+    return index_aliases(aliases, rows, traits, options, prefix_filter, rules, links_every_alias)
 
 
 def string_arrays(name: str, column: pa.ChunkedArray) -> dict[str, np.ndarray]:
@@ -76,13 +76,12 @@ def fact_arrays(edges: np.ndarray, entities: int) -> dict[str, np.ndarray]:
     }
 
 
-def seal(arrays: dict[str, np.ndarray], graph: KnowledgeGraph, version: int) -> Lexicon:
-    relations = np.frombuffer(repr(graph.relations).encode(), np.uint8)
-    fingerprint = digest([*(arrays[name] for name in sorted(arrays)), relations])
+def seal(arrays: dict[str, np.ndarray], graph: KnowledgeGraph, rules: WordRules) -> Lexicon:
+    named = repr(graph.relations) + (repr(rules.languages) if rules.has_lemmas else "")
+    fingerprint = digest([*(arrays[name] for name in sorted(arrays)), np.frombuffer(named.encode(), np.uint8)])
     description = {"relations": graph.relations, "graph": graph.info, "successors": graph.successors}
-    return Lexicon(
-        arrays, {**description, "fingerprint": fingerprint, "format_version": FORMAT_VERSION, "rules_version": version}
-    )
+    versions = {"format_version": FORMAT_VERSION, "rules_version": rules.version}
+    return Lexicon(arrays, {**description, **versions, "fingerprint": fingerprint, "languages": list(rules.languages)})
 
 
 def build_lexicon(graph: KnowledgeGraph, index: AliasIndex) -> Lexicon:
@@ -93,11 +92,11 @@ def build_lexicon(graph: KnowledgeGraph, index: AliasIndex) -> Lexicon:
     }
     for column in "id", "name", "definition":
         arrays.update(string_arrays(column, graph.entities[column]))
-    if index.version > 1:
+    if index.rules.version > 1:
         aliases = graph.entities["aliases"]
         arrays.update(string_arrays("alias", pc.list_flatten(aliases)))
         arrays["entity_alias_offsets"] = np.append(0, np.cumsum(pc.list_value_length(aliases), dtype=np.int64))
-    return seal(arrays, graph, index.version)
+    return seal(arrays, graph, index.rules)
 
 
 def graph_of(lexicon: Lexicon) -> KnowledgeGraph:

@@ -22,6 +22,7 @@ from ..files.results import write_json
 from ..files.text import read_lines
 from ..options import DictionaryRules, VectorOptions
 from ..runtime.dictionary import find_links
+from ..runtime.dictionary_languages import WordRules
 from ..runtime.dictionary_lexicon import Lexicon
 from ..runtime.dictionary_mentions import Mention, describe_links
 from ..runtime.dictionary_words import RULES_VERSION
@@ -33,6 +34,7 @@ from .aliases import AliasIndex, DictionaryOptions
 from .cards import pack_card
 from .graph import KnowledgeGraph
 from .indexing import build_lexicon, digest, fact_arrays, graph_of, index_graph, linkable_entities, seal, string_arrays
+from .summary import warn_of_unstated_language
 from .uploading import PACK_FILES, Destination, upload
 from .vectors import CONTROLS, VECTORS, Ingredients, compute_vectors, derangement, parse_vectors
 
@@ -96,6 +98,7 @@ class KnowledgePack:
         dictionary = checked(DictionaryOptions, {**options, "exclude": excluded})
         described = describe_backbone(backbone, AutoConfig.from_pretrained(backbone, trust_remote_code=False))
 
+        warn_of_unstated_language(graph)
         linkable = linkable_entities(graph, dictionary)
         if dictionary.require_vector and VECTORS[source].needs_definitions:
             linkable &= pc.not_equal(graph.entities["definition"], "").to_numpy()
@@ -204,7 +207,7 @@ class KnowledgePack:
         arrays.update(
             fact_arrays(edges, count), **string_arrays("definition", remembered.entities["definition"].take(source))
         )
-        lexicon = seal(arrays, remembered, self.lexicon.version)
+        lexicon = seal(arrays, remembered, WordRules.of(self.lexicon))
         name = f"{control}:{self.info['vectors'].rpartition(':')[2]}"
         return KnowledgePack({**self.info, "vectors": name}, lexicon, vectors, lambda: self.graph)
 
@@ -281,6 +284,7 @@ def _cut(
     rows = np.zeros(len(graph) + 1, dtype=np.int32)
     rows[wanted + 1] = np.searchsorted(kept, wanted) + 1
     graph, index = graph.select(kept, edges), index.renumbered(rows)
-    if index.version == RULES_VERSION:  # older rules made other variants, which a new filter would lack
+    # Older rules made other variants, and other tables may give other lemmas. A new filter would lack those.
+    if index.rules.version == RULES_VERSION and not index.rules.has_lemmas:
         index = index._replace(prefix_filter=index_graph(graph, np.isin(kept, wanted), dictionary).prefix_filter)
     return kept, graph, index

@@ -13,7 +13,7 @@ from ..runtime.dictionary import find_links
 from .aliases import AliasIndex, DictionaryOptions, hash_phrases
 from .indexing import build_lexicon, graph_of, index_graph, linkable_entities
 from .pack import KnowledgePack
-from .variants import make_variants
+from .variants import spell_out
 
 _NAMES_AT_ONCE = 200_000
 
@@ -45,7 +45,8 @@ def relink(pack: KnowledgePack, dictionary: DictionaryOptions, unlinked_ids: Seq
 def _with_index(pack: KnowledgePack, index: AliasIndex, info: dict[str, Any]) -> KnowledgePack:
     remembered = graph_of(pack.lexicon)  # a control's facts and definitions are not its graph's
     remembered.entities = remembered.entities.set_column(2, "aliases", pack.graph.entities["aliases"])
-    return KnowledgePack(info, build_lexicon(remembered, index), pack.vectors, pack.graph)
+    remembered.info = pack.graph.info
+    return KnowledgePack({**info, "graph": remembered.info}, build_lexicon(remembered, index), pack.vectors, pack.graph)
 
 
 def prefer(pack: KnowledgePack, preferred: np.ndarray) -> KnowledgePack:
@@ -62,8 +63,9 @@ def prefer(pack: KnowledgePack, preferred: np.ndarray) -> KnowledgePack:
     kept = np.ones(len(stored.alias_keys), dtype=bool)
     for start in range(0, len(names), _NAMES_AT_ONCE):
         batch = names[start : start + _NAMES_AT_ONCE].combine_chunks()
-        spellings = batch.to_pylist() + make_variants(batch, not dictionary.no_derivations)[0].to_pylist()
+        parts = spell_out(batch, stored.rules, not dictionary.no_derivations)
+        spellings = [each for part in parts for each in part.strings.to_pylist()]
         covering = list(compress(spellings, find_links(own_lexicon, spellings)))
-        kept &= ~np.isin(stored.alias_keys, hash_phrases(covering, stored.version).hashes)
+        kept &= ~np.isin(stored.alias_keys, hash_phrases(covering, stored.rules).hashes)
     rest = stored._replace(alias_keys=stored.alias_keys[kept], alias_rows=stored.alias_rows[kept])
     return _with_index(pack, own.over(rest), pack.info)

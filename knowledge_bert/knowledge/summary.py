@@ -1,13 +1,28 @@
 """Say what was understood of a graph, so that a misreading shows at once."""
 
+import logging
+
 import numpy as np
 import pyarrow.compute as pc
 
 from .graph import KnowledgeGraph
 from .hierarchy import hierarchy_of, parents_matrix
 
+logger = logging.getLogger(__name__)
+
 _TOPS, _CHILDREN = 5, 3
 _NAME_CHARACTERS = 60
+_MOST_FOREIGN_NAMES = 0.1
+
+
+def warn_of_unstated_language(graph: KnowledgeGraph) -> None:
+    if "languages" in graph.info:
+        return
+    names = graph.entities["name"]
+    foreign = names.filter(pc.match_substring_regex(names, r"[À-ÖØ-öø-ɏ\p{Cyrillic}\p{Arabic}\p{Hebrew}]|\p{Greek}{3}"))
+    if len(foreign) > _MOST_FOREIGN_NAMES * len(names):
+        said = "Names such as %r are linked by the rules of English. Name their language with --languages, such as de."
+        logger.warning(said, foreign[0].as_py())
 
 
 def summary_of(graph: KnowledgeGraph) -> str:
@@ -17,6 +32,8 @@ def summary_of(graph: KnowledgeGraph) -> str:
         pc.sum(pc.list_value_length(entities["aliases"])),
     )
     lines = [f"{graph!r}, with {defined.as_py():,} definitions and {aliases.as_py():,} aliases.", *graph.readings]
+    if graph.languages != ("en",):
+        lines.append(f"Its names are in: {', '.join(graph.languages)}.")
     if not children.nnz:
         unnamed = (
             ""

@@ -1,7 +1,9 @@
-"""Other ways to write an English term, made by rule. They rank below everything that the graph itself lists."""
+"""Other ways to write a term, made by rule. They rank below everything that the graph itself lists."""
 
 import re
+from collections.abc import Callable
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +11,8 @@ import pyarrow.compute as pc
 
 from ..runtime.dictionary import EPONYM_MARK
 from ..runtime.dictionary_abbreviations import find_definitions
+from ..runtime.dictionary_languages import WordRules
+from .numerals import MAY_HAVE_NUMERAL, with_other_numerals
 
 _TECHNICAL_NOUN = r"\w{3,}(?:icity|idity|pathy|osis|itis|[aemrsx]ia|spasm|trophy|ification)"
 _GENUS = r"([A-Z])[a-z]{2,}(?:us|a|um|[aei]s|er|[ei]x|o|on) ([a-z]{2,}(?:us|a|um|i|ae|is|[ae]ns|[dn]es|ax|[ei]x|ile))"
@@ -34,8 +38,13 @@ SPELLINGS = [
     (r"^([^,()]{3,}), ([^,()]{3,})$", r"\2 \1"),  # Necrosis, Renal Papillary
     (r"^([^,()]{3,}), ([^,()]{3,}), ([^,()]{3,})$", r"\3 \2 \1"),
     (r"^([^,()]{3,}), ((?i:type|grade|stage|class) \w{1,4})$", r"\1 \2"),  # Diabetes Mellitus, Type 2
-    (r"^([^()]{4,}) \([A-Za-z ]{4,}\)$", r"\1"),  # Asthma (disorder)
     (r"([a-z]{2})-([A-Za-z]{3})", r"\1\2"),  # antiarrhythmic
+    (rf"^{_GENUS}((?: .*)?)$", r"\1. \2\3"),  # S. aureus
+    (rf"^{_GENUS}((?: .*)?)$", r"\1 \2\3"),
+]
+_BEFORE_VERSION_3 = [(r"^([^()]{4,}) \([A-Za-z ]{4,}\)$", r"\1")]  # Asthma (disorder)
+_SINCE_VERSION_3 = [(r"\b([Nn]on)(\pL{4})", r"\1-\2")]  # or "non-" would leave such a name unlinked
+ENGLISH_SPELLINGS = [
     # Latin and Greek plurals. An ending that ordinary words have too counts only after some letters.
     (r"(\pL{2}(?:[lc]|mb|ch|ng|cle|ir|am|gm|ter|[aio]d|sc)|\bfoc|\bloc|\bnev)us$", r"\1i"),  # emboli
     (r"(\pL{2}(?:ul|pt|at|ol|ll|[etr]ri|[ei]li|odi)|\b[Oo]v|\b[Ss]er|\b[Aa]tri)um$", r"\1a"),  # diverticula
@@ -47,8 +56,6 @@ SPELLINGS = [
     (r"(\pL{3}(?:[aoy]n))x$", r"\1ges"),  # phalanges
     (r"(\pL{2}oma)$", r"\1ta"),  # condylomata
     (r"(\pL{2}[au]m)en$", r"\1ina"),  # foramina
-    (rf"^{_GENUS}((?: .*)?)$", r"\1. \2\3"),  # S. aureus
-    (rf"^{_GENUS}((?: .*)?)$", r"\1 \2\3"),
     (r"^((?:\p{Lu}\pL+[ -])?\p{Lu}\pL{2,})(?:['’]s)? (?i:disease|syndrome)$", rf"\1{EPONYM_MARK}"),
 ]
 DERIVATIONS = [
@@ -76,10 +83,17 @@ magnetic mechanic organic prognosis prognostic romantic symbolic synthetic tropi
 """.split()
 # A remark stands apart from the name, as the brackets of "poly(vinyl chloride)" do not. "(III)" and "(1-34)" are none.
 _REMARK = re.compile(
-    r"(?:(?<=\S) [(\[]|(?<=\S) ?（)(?![IVX]+[)\]）])(?=[^()\[\]（）]*[^\W\d_]{2}|[A-Z]\d)"
+    r"(?:(?<=\S)(?<![Pp]oly) [(\[]|(?<=\S) ?（)(?![IVX]+[)\]）])(?=[^()\[\]（）]*[^\W\d_]{2}|[A-Z]\d)"
     r"[^()\[\]（）]+[)\]）](?=$|[ ,])"
     r"|(?<=[a-z]{3})\(e?s\)"
 )
+
+
+class Spellings(NamedTuple):
+    """Some strings, and for each the index of the alias that it was made from."""
+
+    strings: pa.Array
+    origins: np.ndarray
 
 
 def unbracketed(name: str) -> list[str]:
@@ -98,11 +112,33 @@ def unbracketed(name: str) -> list[str]:
     return list(dict.fromkeys(_REMARK.sub("", each) for each in spellings))
 
 
-def make_variants(aliases: pa.Array, derivations: bool) -> tuple[pa.Array, np.ndarray]:
-    """The variants of `aliases`, and for each the index of the alias that it was made from."""
-    variants, origins = [], []
-    for pattern, replacement in SPELLINGS + DERIVATIONS if derivations else SPELLINGS:
-        matches = pc.match_substring_regex(aliases, pattern)
-        variants.append(pc.replace_substring_regex(aliases.filter(matches), pattern, replacement))
-        origins.append(np.flatnonzero(matches.to_numpy(zero_copy_only=False)))
-    return pa.concat_arrays(variants), np.concatenate(origins)
+def _made_by(make: Callable[[str], list[str]], aliases: pa.Array, pattern: str) -> Spellings:
+    """Only those that match `pattern` pass through Python."""
+    chosen = np.flatnonzero(pc.match_substring_regex(aliases, pattern).to_numpy(zero_copy_only=False))
+    made = list(map(make, aliases.take(chosen).to_pylist()))
+    strings = pa.array([each for listed in made for each in listed], aliases.type)
+    return Spellings(strings, np.repeat(chosen, np.array(list(map(len, made)), dtype=np.int64)))
+
+
+def _joined(*parts: Spellings) -> Spellings:
+    strings, origins = zip(*parts, strict=True)
+    return Spellings(pa.concat_arrays(strings), np.concatenate(origins))
+
+
+def spell_out(aliases: pa.Array, rules: WordRules, derivations: bool) -> tuple[Spellings, Spellings, Spellings]:
+    """The aliases themselves, the names that their brackets give, and the variants of both."""
+    listed = Spellings(aliases, np.arange(len(aliases)))
+    parts = _made_by(unbracketed, aliases if rules.version > 2 else aliases[:0], r"[(\[（]")
+    names, variants = _joined(listed, parts), []
+    patterns = SPELLINGS + (_SINCE_VERSION_3 if rules.version > 2 else _BEFORE_VERSION_3)
+    if rules.is_english:
+        patterns += ENGLISH_SPELLINGS + DERIVATIONS if derivations else ENGLISH_SPELLINGS
+    for pattern, replacement in patterns:
+        matches = pc.match_substring_regex(names.strings, pattern)
+        strings = pc.replace_substring_regex(names.strings.filter(matches), pattern, replacement)
+        variants.append(Spellings(strings, names.origins[matches.to_numpy(zero_copy_only=False)]))
+    if rules.version > 2:
+        so_far = _joined(names, *variants)
+        strings, origins = _made_by(with_other_numerals, so_far.strings, MAY_HAVE_NUMERAL)
+        variants.append(Spellings(strings, so_far.origins[origins]))
+    return listed, parts, _joined(*variants)

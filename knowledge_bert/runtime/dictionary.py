@@ -8,8 +8,11 @@ from functools import cache, partial
 import numpy as np
 
 from .dictionary_abbreviations import Definition, find_definitions, find_uses, may_abbreviate
+from .dictionary_capitals import lines_in_capitals
 from .dictionary_english import FUNCTION_WORDS
+from .dictionary_languages import NO_KEYS, WordRules, find_keys
 from .dictionary_lexicon import Lexicon, Link
+from .dictionary_negation import follows_non
 from .dictionary_rules_1 import follow_abbreviations_as_format_1
 from .dictionary_words import CASED, FOLDED, STEMMED, Words, empty_phrases, extend_phrases, split_words
 
@@ -28,7 +31,7 @@ _LAST_WORD = re.compile(r"\w+\Z")
 _END_OF_ITEM = re.compile(r"[^\S\n]*(?:[.;:!?()\n]|$)")
 _LIST_COMMA = re.compile(r"(?<=[^\W\d]{3})[,，]\s*|[,，]\s+")  # not that of N,N-dimethyl
 _NEXT_WORD = re.compile(r"[ -](\w+)")
-_COMMA = split_words([","]).hashes[FOLDED, 0]
+_COMMA, _NON = split_words([", non"]).hashes[FOLDED]
 
 
 def find_links(lexicon: Lexicon, texts: Sequence[str]) -> list[list[Link]]:
@@ -82,6 +85,19 @@ def _look_up(
         rows[asked] = lexicon.look_up(phrases[spelling, asked])
 
 
+def _shouted(lexicon: Lexicon, texts: Sequence[str], words: Words) -> np.ndarray:
+    """For each word, whether it only looks like an acronym: it is an ordinary word too, in a line of capitals."""
+    shouted, capitalized = np.zeros(len(words.text), dtype=bool), np.flatnonzero(words.capitals > 1)
+    found, _ = find_keys(lexicon.arrays.get("word_keys", NO_KEYS), words.hashes[CASED, capitalized])
+    if len(found):
+        suspects = capitalized[found]
+        for index in np.unique(words.text[suspects]).tolist():
+            bounds = np.ravel(lines_in_capitals(texts[index]))
+            own = suspects[slice(*np.searchsorted(words.text[suspects], [index, index + 1]))]
+            shouted[own] = np.searchsorted(bounds, words.start[own], side="right") % 2
+    return shouted
+
+
 def _longest_matches(lexicon: Lexicon, texts: Sequence[str], words: Words) -> tuple[np.ndarray, np.ndarray]:
     """For each word, the entity of the longest alias that begins there (or 0), and that alias's last word."""
     count = len(words.text)
@@ -91,6 +107,7 @@ def _longest_matches(lexicon: Lexicon, texts: Sequence[str], words: Words) -> tu
     commas = np.cumsum((words.hashes[FOLDED] == _COMMA) & (lexicon.version > 1))
     accents = np.append(np.uint64(0), np.cumsum(words.accents))
     capitals = np.append(0, np.cumsum(words.capitals))
+    shouted = _shouted(lexicon, texts, words)
     first = last = np.flatnonzero(~words.glued)
     phrases = empty_phrases(len(first))
     while len(first):
@@ -98,6 +115,8 @@ def _longest_matches(lexicon: Lexicon, texts: Sequence[str], words: Words) -> tu
         alive = lexicon.may_begin_alias(phrases[STEMMED])
         first, last, phrases = first[alive], last[alive], phrases[:, alive]
         has_capitals, marks = capitals[last + 1] > capitals[first], accents[last + 1] - accents[first]
+        if len(first) and first[0] == last[0]:  # phrases of one word
+            has_capitals &= ~shouted[first]
         row = np.zeros(len(first), dtype=np.int32)
         if len(accented := np.flatnonzero(marks)):
             _look_up(lexicon, phrases + marks, accented, has_capitals, row)
@@ -115,10 +134,13 @@ def _match_aliases(lexicon: Lexicon, texts: Sequence[str]) -> list[list[Link]]:
     links: list[list[Link]] = [[] for _ in texts]
     readings = [_readings(text) if lexicon.version > 1 else [text] for text in texts]
     read = [text for each in readings for text in each]
-    words = split_words(read, lexicon.version)
+    words = WordRules.of(lexicon).split(read)
     if not len(words.text):
         return links
     rows, lasts = _longest_matches(lexicon, read, words)
+    if lexicon.version > 2:
+        for each in (np.flatnonzero(words.hashes[FOLDED, :-1] == _NON) + 1).tolist():
+            rows[each] *= not follows_non(read[words.text[each]], words.start[each])
     first = np.flatnonzero(rows)
     owners = np.repeat(np.arange(len(texts)), list(map(len, readings)))[words.text[first]]
     matches = np.stack([owners, words.start[first], words.end[lasts[first]], rows[first]])
@@ -171,6 +193,7 @@ def _follow_abbreviations(lexicon: Lexicon, text: str, links: list[Link]) -> lis
         first, stop = bisect_left(links, (start,), done), bisect_left(links, (end,), done)
         if (not first or links[first - 1][1] <= start) and (first == stop or links[stop - 1][1] <= end):
             merged += links[done:first]
-            merged += [(start, end, row)] if (row := meaning(definition)) else []
+            if (row := meaning(definition)) and not (lexicon.version > 2 and follows_non(text, start)):
+                merged.append((start, end, row))
             done = stop
     return merged + links[done:]

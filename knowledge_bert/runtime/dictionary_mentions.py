@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from .dictionary_languages import WordRules
 from .dictionary_lexicon import Lexicon, Link
-from .dictionary_words import hash_whole, split_words
+from .dictionary_negation import negated_spans
+from .dictionary_words import hash_whole
 
 
 class Mention(NamedTuple):
@@ -17,6 +19,7 @@ class Mention(NamedTuple):
         entity_id: The entity's id in the graph.
         name: Its name there.
         candidates: The other entities that go by those words, each with its `entity_id` and `name`.
+        negated: Whether the text denies it, as in "no sign of gout". None if the graph is not in English.
     """
 
     start: int
@@ -25,6 +28,7 @@ class Mention(NamedTuple):
     entity_id: str
     name: str
     candidates: tuple[dict[str, str], ...] = ()
+    negated: bool | None = False
 
     def __hash__(self) -> int:
         return hash(self[:5])  # dictionaries have none
@@ -34,14 +38,18 @@ def describe_links(lexicon: Lexicon, text: str, links: Sequence[Link]) -> list[M
     words = [text[start:end] for start, end, _ in links]
     sharers: list[list[int]] = [[] for _ in links]
     if links and len(lexicon.arrays.get("shared_keys", ())):
-        sharers = lexicon.sharers(hash_whole(split_words(words, lexicon.version), len(links))[0])
+        sharers = lexicon.sharers(hash_whole(WordRules.of(lexicon).split(words), len(links))[0])
+    negated = negated_spans(text, [link[:2] for link in links]) if lexicon.is_english else [None] * len(links)
 
     def entity(row: int) -> dict[str, Any]:
         return {"entity_id": lexicon.entity_id(row), "name": lexicon.name(row)}
 
+    candidates = (
+        tuple(entity(each) for each in rows if each != link[2]) for link, rows in zip(links, sharers, strict=True)
+    )
     return [
-        Mention(start, end, found, **entity(row), candidates=tuple(entity(each) for each in others if each != row))
-        for (start, end, row), found, others in zip(links, words, sharers, strict=True)
+        Mention(start, end, found, **entity(row), candidates=others, negated=is_negated)
+        for (start, end, row), found, others, is_negated in zip(links, words, candidates, negated, strict=True)
     ]
 
 

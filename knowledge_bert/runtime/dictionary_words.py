@@ -15,7 +15,7 @@ import regex
 from .dictionary_english import stem
 from .dictionary_rules_1 import stem_as_format_1
 
-RULES_VERSION = 2  # of how aliases are normalized and hashed. A lexicon links by the rules that it was made with.
+RULES_VERSION = 3  # of how aliases are normalized and hashed. A lexicon links by the rules that it was made with.
 
 # Kinds of character. A run of one kind among LETTER, DIGIT and GREEK is a word; SIGN and PUNCTUATION stand alone.
 SPACE, APOSTROPHE, LETTER, DIGIT, GREEK, SIGN, PUNCTUATION, MARK = range(8)
@@ -89,7 +89,7 @@ def extend_phrases(phrases: np.ndarray, words: np.ndarray) -> np.ndarray:
 def _fold(code: int, version: int) -> tuple[tuple[int, int, int], ...]:
     """What one character becomes: any number of (cased code, folded code, kind)."""
     folded: list[tuple[int, int, int]] = []
-    for part in _IGNORED[version].sub("", unicodedata.normalize("NFKD", _SYMBOLS.get(chr(code), chr(code)))):
+    for part in _IGNORED[min(version, 2)].sub("", unicodedata.normalize("NFKD", _SYMBOLS.get(chr(code), chr(code)))):
         if name := greek_name(part):
             folded += [(ord(letter), ord(letter), GREEK) for letter in name]
         else:
@@ -167,8 +167,8 @@ def _hash_accents(codes: np.ndarray, folded: np.ndarray, origin: np.ndarray, fir
     return accents
 
 
-def split_words(texts: Sequence[str], version: int = RULES_VERSION) -> Words:
-    """`version` is the format of the lexicon that the hashes are for."""
+def split_words(texts: Sequence[str], version: int = RULES_VERSION, english_stems: bool = True) -> Words:
+    """`version` is that of the lexicon that the hashes are for. Without `english_stems`, a word is its own stem."""
     codes = np.frombuffer((" " + " ".join(texts) + " ").encode("utf-32-le", "surrogatepass"), dtype=np.uint32)
     (cased, folded, kind), origin, origin_end = _fold_all(codes, version)
 
@@ -204,7 +204,10 @@ def split_words(texts: Sequence[str], version: int = RULES_VERSION) -> Words:
         hashes.append(_hash_words(stem_as_format_1(folded, last, length, acronym_plural), first, length))
         accents = np.zeros(len(first), dtype=np.uint64)
     else:
-        hashes.append(_hash_stems(folded, first, length - acronym_plural, hashes[FOLDED] + acronym_plural))
+        plain = hashes[FOLDED]
+        hashes.append(
+            _hash_stems(folded, first, length - acronym_plural, plain + acronym_plural) if english_stems else plain
+        )
         accents = _hash_accents(codes, folded, origin[kept], first)
 
     text_starts = np.cumsum([1] + [len(text) + 1 for text in texts])

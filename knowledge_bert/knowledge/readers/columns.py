@@ -12,6 +12,7 @@ from ...options import GraphOptions
 from .cells import DEPTH, are_codes, are_words, is_filled, text_of, texts_of, without_exclusions
 from .fragment import Entity
 from .headers import PERHAPS_IDS, USUAL_NAMES, field_of, is_notation, language_of, named_columns
+from .languages import language_code
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class Columns:
     def __init__(self, table: Table, options: GraphOptions) -> None:
         self.table, self.options, self.named = table, options, named_columns(options)
         self.sample, self.cells = table.preview(_SAMPLE_ROWS), cache(self._cells)
+        self.languages = list(map(language_code, options.languages))
         self.taken: dict[str, list[str]] = {}
         self.obsolete: list[set[str]] = []
         self.other_ids: dict[str, str] = {}
@@ -58,7 +60,7 @@ class Columns:
         if given := [each for each in named or () if each in self.table.columns]:
             return given
         others = {column for each, columns in self.named.items() if each != "codes" for column in columns}
-        usual, wanted = USUAL_NAMES[field].split(), [each[:2].lower() for each in self.options.languages] or ["en"]
+        usual, wanted = USUAL_NAMES[field].split(), self.languages or ["en"]
         found = [
             each for each in self.table.columns if field_of(each) == field and each not in self.table.used | others
         ]
@@ -155,11 +157,7 @@ class Columns:
 
     def take_all(self, field: str) -> list[str]:
         """Those in the language of the names, in a language that was asked for, or in none."""
-        wanted = {
-            None,
-            *map(language_of, self.taken.get("name", ())),
-            *(each[:2].lower() for each in self.options.languages or ["en"]),
-        }
+        wanted = {None, *map(language_of, self.taken.get("name", ())), *(self.languages or ["en"])}
         return self.note(field, [each for each in self.candidates(field) if language_of(each) in wanted])
 
     def _obsolete_test(self) -> Callable[[Row], bool]:
@@ -214,11 +212,7 @@ class Columns:
 
     def describer(self) -> Callable[[str, str, Row, str], Entity]:
         """Makes the entity of an id and a name, with what a row says of it. Take the ids and the names first."""
-        translated = [
-            each
-            for each in self.candidates("name")
-            if language_of(each) in [one.lower() for one in self.options.languages]
-        ]
+        translated = [each for each in self.candidates("name") if language_of(each) in self.languages]
         aliases = {each: self.splitter(each) for each in self.note("aliases", [*self.take_all("aliases"), *translated])}
         types = {each: self.splitter(each) for each in self.note("types", [self.find("types")])}
         definition, mark = self.take("definition"), self._footnote_mark()

@@ -35,6 +35,7 @@ class Fragment:
         loose_triples: These count only if the files have entities with the ids of both ends.
         inferred_triples: These count only for a head that no file states anything of.
         successors: For ids that are no longer used, or are an entity's second, the id in the place of each.
+        languages: Those that the file states for the names that were read.
         reading: For a table: its shape, and which column was taken for what.
         skipped: Counts what was left out, by reason.
     """
@@ -49,6 +50,7 @@ class Fragment:
     license: str | None = None
     restricted: bool = False
     successors: dict[str, str] = field(default_factory=dict)
+    languages: Sequence[str] = ()
     reading: str | None = None
     skipped: dict[str, int] = field(default_factory=dict)
 

@@ -17,11 +17,13 @@ def _triple(place: str, row: Any) -> Any:
     return dict(zip(("head", "relation", "tail"), row, strict=True))
 
 
-def fragments_of_records(entities: Any, triples: Any) -> Iterator[Fragment]:
+def fragments_of_records(entities: Any, triples: Any, languages: tuple[str, ...]) -> Iterator[Fragment]:
     if hasattr(triples, "iterrows") and list(triples.columns) == [0, 1, 2]:  # a DataFrame made of tuples
         triples = triples.to_numpy()
     if rows := plain_records(entities, "entities"):
-        yield fragment_of_table(table_of_records("entities", numbered("entities", rows)), GraphOptions())
+        yield fragment_of_table(
+            table_of_records("entities", numbered("entities", rows)), GraphOptions(languages=languages)
+        )
     if rows := plain_records(triples, "triples"):
         records = ((place, _triple(place, row)) for place, row in numbered("triples", rows))
         yield fragment_of_table(table_of_records("triples", records), GraphOptions())

@@ -3,13 +3,14 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from ...options import GraphOptions
 from .fragment import ENTITY_SCHEMA, SYNONYM_SCOPES, TRIPLE_SCHEMA, Entity, Fragment, to_table
+from .languages import rdf_tag
 from .obo_graphs import short_id
 from .rdf_syntax import parse_rdf
 
@@ -72,11 +73,20 @@ def _is_iri(node: Any) -> bool:
 
 
 class _Statements:
-    def __init__(self, statements: Iterable[tuple[Any, ...]], languages: list[str]) -> None:
-        self._languages = languages
+    def __init__(self, statements: Iterable[tuple[Any, ...]], languages: Sequence[str]) -> None:
         self.about: dict[Any, dict[str, list[Any]]] = defaultdict(dict)
         for head, relation, tail in statements:
             self.about[_short(head)].setdefault(_short(relation), []).append(_short(tail))
+        self.languages = [*(map(rdf_tag, languages) if languages else [self._only_language() or "en"]), ""]
+
+    def _only_language(self) -> str | None:
+        """That of all of the things' names, if they state the same."""
+        named = (
+            each for each in self.about if not any(map(_NOT_THINGS.fullmatch, map(str, self.values(each, "rdf:type"))))
+        )
+        labels = (label for each in named for label in self.values(each, *_NAMES, "xl:literalForm"))
+        tags = {(each.language or "").lower().partition("-")[0] for each in labels if hasattr(each, "language")}
+        return tags.pop() if len(tags) == 1 else None
 
     def values(self, node: Any, *relations: str) -> list[Any]:
         return [each for relation in relations for each in self.about.get(node, {}).get(relation, ())]
@@ -92,7 +102,7 @@ class _Statements:
                     else self.values(value, "xl:literalForm", "rdf:value", "rdfs:label")
                 ):
                     tag = f"{getattr(text, 'language', None) or ''}-".lower()
-                    ranks = [rank for rank, each in enumerate(self._languages) if tag.startswith(f"{each}-")]
+                    ranks = [rank for rank, each in enumerate(self.languages) if tag.startswith(f"{each}-")]
                     found += [(ranks[0], place, len(tag), " ".join(text.split()))] if ranks and text.strip() else []
         return list(dict.fromkeys(text for *_, text in sorted(found)))
 
@@ -168,8 +178,8 @@ def _with_equivalents(triples: set[tuple[str, str, str]]) -> set[tuple[str, str,
 
 
 def read_rdf(path: Path, options: GraphOptions) -> Fragment:
-    languages = [language.lower() for language in options.languages or ["en"]] + [""]
-    rdf = _Statements(parse_rdf(path, options.encoding), languages)
+    rdf = _Statements(parse_rdf(path, options.encoding), options.languages)
+    languages = rdf.languages[:-1]
     scopes = {scope: f"obo:has{scope.title()}Synonym" for scope in SYNONYM_SCOPES}
     synonyms = [scopes.pop(scope) for scope in dict.fromkeys(map(str.upper, options.synonym_scopes))]
     subjects = sorted(filter(_is_iri, rdf.about))  # RDF statements have no order
@@ -236,5 +246,6 @@ def read_rdf(path: Path, options: GraphOptions) -> Fragment:
         version=stated("owl:versionInfo") or stated("owl:versionIRI"),
         license=stated("dc:license"),
         successors=_successors(rdf, things, deprecated),
+        languages=[] if languages == ["en"] else languages,
         skipped=dict(skipped),
     )

@@ -11,6 +11,7 @@ from ...options import GraphOptions
 from . import shapes_of_facts, shapes_of_levels, shapes_of_links
 from .columns import Columns
 from .fragment import Fragment
+from .headers import language_of
 
 logger = logging.getLogger(__name__)
 
@@ -88,6 +89,8 @@ def fragment_of_table(table: Table, options: GraphOptions) -> Fragment:
     fragment, columns = _read_one_of(fitting, table, options)
     taken = " ".join(f"{field}={','.join(names)}" for field, names in columns.taken.items() if field != "other ids")
     fragment.reading = f"{fitting[0]} ({taken})"
+    named = (each for field in ("name", "levels", "path", "aliases") for each in columns.taken.get(field, ()))
+    fragment.languages = list(filter(None, map(language_of, named)))
     fragment.successors = columns.other_ids
     fragment.skipped["obsolete rows (see --keep_suppressed)"] = len(columns.obsolete)
     if 2 < SHAPES[fitting[0]].rank < 5 or SHAPES[fitting[0]].flag in ("levels=", "path="):

@@ -17,6 +17,7 @@ from tqdm.auto import tqdm
 from ...files.text import open_file
 from ...options import GraphOptions
 from .fragment import ENTITY_SCHEMA, TEXT, TRIPLE_SCHEMA, Fragment
+from .languages import umls_code
 
 _COLUMNS = {
     "MRCONSO": "CUI LAT TS LUI STT SUI ISPREF AUI SAUI SCUI SDUI SAB TTY CODE STR SRL SUPPRESS CVF",
@@ -56,7 +57,7 @@ class _Joined(io.RawIOBase):
 class _Release:
     def __init__(self, folder: Path, options: GraphOptions) -> None:
         self.folder, self.options = folder, options
-        self.languages = [each.upper() for each in options.languages or ["ENG"]]
+        self.languages = list(map(umls_code, options.languages or ["ENG"]))
         self.skipped: Counter[str] = Counter()
 
     def files(self, name: str) -> list[Path]:
