@@ -21,7 +21,12 @@ def names_in(lexicon, text):
 @pytest.mark.parametrize(
     "languages, names, text, found",
     [
-        ("fr", "journal régional|eaux usées", "les journaux régionaux, l'eau usée", "journal régional|eaux usées"),
+        (
+            "fr",
+            "journal régional|eaux minérales",
+            "les journaux régionaux, l'eau minérale",
+            "journal régional|eaux minérales",
+        ),
         ("fr", "or|cour|pâte|côte", "l'or du cours, à côté des PATES", "or|pâte"),
         ("fr", "maïs|marché", "mais il marche", ""),
         ("fr", "microjournal", "des microjournaux", "microjournal"),
@@ -34,6 +39,7 @@ def names_in(lexicon, text):
             "heart attacks or chevaux, animaux",
             "heart attack|cheval|animal",
         ),
+        ("tr", "ışık", "IŞIKLAR", None),
         ("vi", "can|bus", "can buses", "can"),
     ],
 )

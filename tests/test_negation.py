@@ -18,6 +18,12 @@ NO <RASH> OR <COUGH>
 Neither <gout> nor <lupus>
 [Gout] without <rash>
 Without <insulin>, [glucose] rises.
+Men without <gout>, <lupus> or <mumps>
+No <rash>, and a mild [cough]
+the presence or absence of [gout]
+It lowered [pressure] without reducing [pain].
+Neither dose relieved the [pain].
+None of the mice that received [insulin] died.
 Men without <gout> had more [falls].
 No <pain> after [surgery]
 The [scan] was negative for <fracture> and <bleeding>.

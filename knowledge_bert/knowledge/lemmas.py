@@ -30,6 +30,7 @@ def _lowered(words: pa.Array) -> pa.Array:
 
 
 def _unaccented(words: pa.Array) -> pa.Array:
+    words = pc.replace_substring(words, "ı", "i")  # which is how a text's capital I is read
     return pc.replace_substring_regex(words, r"[\x{300}-\x{36f}]", "")
 
 

@@ -1,9 +1,10 @@
 """Find a lexicon's entities in text. docs/dictionary.md gives the rules."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import groupby
 
 import numpy as np
 
@@ -62,7 +63,8 @@ def _readings(text: str) -> list[str]:
 
     plain = _PARAGRAPH_END.sub("¶", text)
     joined = _HYPHEN_AT_LINE_END.sub(lambda found: "\xad" * len(found[0]), plain) if "\n" in plain else plain
-    return list(dict.fromkeys([plain, joined, _BARE_POSSESSIVE.sub(mark_eponym, joined)]))
+    marked = _BARE_POSSESSIVE.sub(mark_eponym, joined) if "'" in joined or "’" in joined else joined
+    return list(dict.fromkeys([plain, joined, marked]))
 
 
 def _is_one_name(text: str, start: int, end: int) -> bool:
@@ -82,19 +84,19 @@ def _look_up(
     """Fill in the `rows` of some phrases, by the strictest spelling that the lexicon has."""
     for spelling, may_differ in (CASED, has_capitals), (FOLDED, True), (STEMMED, phrases[STEMMED] != phrases[FOLDED]):
         asked = which[(may_differ & (rows == 0))[which]]
-        rows[asked] = lexicon.look_up(phrases[spelling, asked])
+        if len(asked):
+            rows[asked] = lexicon.look_up(phrases[spelling, asked])
 
 
 def _shouted(lexicon: Lexicon, texts: Sequence[str], words: Words) -> np.ndarray:
     """For each word, whether it only looks like an acronym: it is an ordinary word too, in a line of capitals."""
     shouted, capitalized = np.zeros(len(words.text), dtype=bool), np.flatnonzero(words.capitals > 1)
-    found, _ = find_keys(lexicon.arrays.get("word_keys", NO_KEYS), words.hashes[CASED, capitalized])
-    if len(found):
-        suspects = capitalized[found]
-        for index in np.unique(words.text[suspects]).tolist():
-            bounds = np.ravel(lines_in_capitals(texts[index]))
-            own = suspects[slice(*np.searchsorted(words.text[suspects], [index, index + 1]))]
-            shouted[own] = np.searchsorted(bounds, words.start[own], side="right") % 2
+    if len(capitalized):
+        found, _ = find_keys(lexicon.arrays.get("word_keys", NO_KEYS), words.hashes[CASED, capitalized])
+        for index, suspects in groupby(capitalized[found].tolist(), key=words.text.item):
+            bounds = [bound for line in lines_in_capitals(texts[index]) for bound in line]
+            for each in suspects:
+                shouted[each] = bisect_right(bounds, words.start[each]) % 2
     return shouted
 
 
@@ -114,8 +116,10 @@ def _longest_matches(lexicon: Lexicon, texts: Sequence[str], words: Words) -> tu
         phrases = extend_phrases(phrases, words.hashes[:, last])
         alive = lexicon.may_begin_alias(phrases[STEMMED])
         first, last, phrases = first[alive], last[alive], phrases[:, alive]
+        if not len(first):
+            break
         has_capitals, marks = capitals[last + 1] > capitals[first], accents[last + 1] - accents[first]
-        if len(first) and first[0] == last[0]:  # phrases of one word
+        if first[0] == last[0]:  # phrases of one word
             has_capitals &= ~shouted[first]
         row = np.zeros(len(first), dtype=np.int32)
         if len(accented := np.flatnonzero(marks)):
@@ -150,7 +154,7 @@ def _match_aliases(lexicon: Lexicon, texts: Sequence[str]) -> list[list[Link]]:
         found, text = links[index], texts[index]
         # The participle of "drug-induced hypotension" belongs to the word before it.
         if (not found or found[-1][1] <= start) and not (
-            text[start - 1] == "-" and _PARTICIPLE.match(text, start, end)
+            text[start - 1] == "-" and lexicon.is_english and _PARTICIPLE.match(text, start, end)
         ):
             found.append((start, end, row))
     return links

@@ -34,8 +34,9 @@ _ABSENT = rf"(?:{_any_of('absent, negative, denied, ruled out, excluded, undetec
 _RULE_OUT = r"(?:rule[sd]?\s+out|exclude[sd]?)"
 _PEOPLE = _any_of("one, patients?, subjects?, participants?, cases?, child(?:ren)?, animals?")
 _CHANGE = _any_of(
-    """changes?, increases?, decreases?, reductions?, improvements?, worsening, progression, differences?, effects?,
-    impact, influence, relief, response, association, correlation, relation(?:ship)?, cure, treatment for, doubt"""
+    """changes?, increase[sd]?, decreases?, reductions?, improvements?, worsening, progression, differences?, effects?,
+    impact, influence, relief, response, association, correlation, relation(?:ship)?, cure, treatment for, doubt,
+    (?:affect|alter|chang|increas|decreas|reduc)ing"""
 )
 _DEGREE = r"(?:(?:\w+ly|significant|further|interval|apparent|appreciable|major|marked|any)\s+)*"
 _DENY = "den(?:y|ies|ied|ying)"
@@ -45,9 +46,9 @@ _KINDS = {
     + _any_of(
         rf"""{_NOT} (?:only|just|necessarily|without|deny), with (?:or|and|and/or) without, whether or not,
         (?:no|without) {_DEGREE}{_CHANGE}, no (?:more|less|fewer) than, no matter, no(?=\.?\s*\d+\b(?!-)),
-        (?:gram|false|triple)[-\s]negative"""
+        (?:gram|false|triple)[-\s]negative, presence (?:or|and) (?:the\s+)?absence, no other (?:causes?|reasons?)"""
     ),
-    "before": rf"(?:{_NOT}|fail(?:s|ed)?\s+to|no\s+{_PEOPLE}|nobody|none(?:\s+of(?:\s+\w+){{1,3}}?)?)"
+    "before": rf"(?:{_NOT}|fail(?:s|ed)?\s+to|no\s+{_PEOPLE}|nobody|none(?:\s+of(?:\s+(?!that|who)\w+){{1,3}}?)?)"
     + rf"\s+{_ADVERB}{_HAVING}(?!\s+(?:in|on|at|by)\b)|"
     + _any_of(
         rf"""(?:(?:is|was|are|were)\s+)?negative for, (?<!-)free (?:of|from), {_DENY} (?:ever\s+)?{_HAVING},
@@ -60,26 +61,27 @@ _KINDS = {
     + rf"(?!\s+to\b)|{_ABSENT}(?=[^\S\n]*(?:[,.;)\n]|and\b|but\b|$)))",
     "next": rf"{_NOT}(?:\s+(?:an?|any|on|in))?|absent",  # only what follows at once: "not a tumour"
     "end": _any_of(
-        """but, however, although, though, yet, except, apart from, aside from, other than, besides, whereas, while,
+        r"""but, however, although, though, yet, except, apart from, aside from, other than, besides, whereas, while,
         because, since, due to, secondary to, cause of, reason for, despite, unless, until, if, when, which, who, whose,
         that, so, then, still, now, only, instead, after, before, during, following, with, in, on, at, by, from, among,
         i, we, you, he, she, it, they, there, patients?, is, are, was, were, ha(?:s|ve|d), do(?:es)?, did, will, would,
         can, could, may, might, should, must, positive, reports?, reported, complain(?:s|ed|ing), admits?, endorses?,
         present(?:s|ed|ing), show(?:s|ed), reveal(?:s|ed), develop(?:s|ed), takes, took, receive[sd], started,
-        continues?, remain(?:s|ed), underwent"""
+        continues?, remain(?:s|ed), underwent, between, than, versus, compared, \w+ed(?=\s+(?:the|an?)\b)"""
     ),
 }
 _CUE = re.compile(
     # "sugar-free", "HIV-negative", and the answer in a form
     r"(?P<previous>(?<=\w)[-‐‑](?:free|negative)\b|[:?][^\S\n]*(?:no|none|negative|absent|denied|denies)"
     r"(?=[^\S\n]*(?:[,.;\n\r]|$)))"
-    + rf"|\b(?:{'|'.join(f'(?P<{kind}>{pattern})' for kind, pattern in _KINDS.items())})(?![\w-])"
+    + rf"|\b(?=[a-z])(?:{'|'.join(f'(?P<{kind}>{pattern})' for kind, pattern in _KINDS.items())})(?![\w-])"
     # A line break ends a sentence unless the sentence plainly goes on.
     + r"|(?P<stop>[;!?•\u2029]|[.:](?!\S)(?<!e\.g\.)(?<!i\.e\.)|\n[^\S\n]*\n"
     + r"|(?<![,\s])(?<!\bo[fr])(?<!\band)[^\S\n]*\n(?![^\S\n]*(?-i:[a-z])))",
     re.IGNORECASE,
 )
 _JOINT = re.compile(r",|\b(?:and|or)\b", re.IGNORECASE)
+_PREPOSITION = re.compile("without|absence|lack", re.IGNORECASE)
 _WORD = re.compile(r"\w[\w'’-]*")
 _NON = re.compile(r"(?<![^\W_])non(?:[-‐‑–—−]\s{0,8}|[ \xa0])\Z", re.IGNORECASE)
 
@@ -94,10 +96,13 @@ def _scope_after(text: str, cue: re.Match, limit: int) -> tuple[int, int]:
     start = item = cue.end()
     if cue.lastgroup == "next":
         return start, min(start + 2, limit)
-    # "Without insulin, glucose rises" has no list.
-    if cue[0] == "Without" or text.endswith("In the ", 0, cue.start()):
-        limit = comma if (comma := text.find(",", start, limit)) >= 0 else limit
-    for end in (*(joint.start() for joint in _JOINT.finditer(text, start, limit)), limit):
+    joints = list(_JOINT.finditer(text, start, limit))
+    # A first comma may begin no list: "no fever, and a cough"; "without insulin, glucose rises"
+    if joints and joints[0][0] == ",":
+        is_open = all(each[0] == "," for each in joints) and _PREPOSITION.match(cue[0])
+        if is_open or text.startswith(", and ", joints[0].start()):
+            joints, limit = [], joints[0].start()
+    for end in (*(joint.start() for joint in joints), limit):
         if len(words := list(_WORD.finditer(text, item + 1, end))) > _WORDS_OF_AN_ITEM + 1:
             return start, words[_WORDS_OF_AN_ITEM + 1].start()
         item = end

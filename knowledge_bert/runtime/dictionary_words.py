@@ -158,11 +158,13 @@ def _accent(code: int) -> int:
 def _hash_accents(codes: np.ndarray, folded: np.ndarray, origin: np.ndarray, first: np.ndarray) -> np.ndarray:
     """For each word, a hash of its accents and of the letters that bear them. `origin` has each letter's place."""
     others = np.flatnonzero(codes > 127)
+    accents = np.zeros(len(first), dtype=np.uint64)
+    if not len(others):
+        return accents
     marks = np.array([_accent(code) for code in codes[others].tolist()], dtype=np.uint64)
     bearers = (np.searchsorted(origin, others[marks > 0], side="right") - 1).clip(0)
     words = np.searchsorted(first, bearers, side="right") - 1
     letters = (folded[bearers] + (bearers - first[words] << 21)).astype(np.uint64)
-    accents = np.zeros(len(first), dtype=np.uint64)
     np.add.at(accents, words, marks[marks > 0] * mix(letters))
     return accents
 
