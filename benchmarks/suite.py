@@ -55,7 +55,7 @@ class Setup(NamedTuple):
 UNLABELLED = "graph", "names"  # with no labels, `none` is chance
 DECIDING = "graph", "logistic"
 ROWS = [
-    *(Row("naics", labels, DECIDING, 3 if labels == 100 else 1) for labels in (0, 100, ALL)),
+    *(Row("naics", labels, DECIDING, 3 if labels == 100 else 1) for labels in (0, 100, 250, ALL)),
     *(Row("clinc", labels, DECIDING, 3 if labels else 1) for labels in (0, 100, 750)),
     Row("ohsumed", 0, UNLABELLED),
     Row("ohsumed", 115, tuple(ARMS), seeds=3),
@@ -169,6 +169,9 @@ def score(row: Row, arm: str, seed: int, options: argparse.Namespace) -> dict[st
     # The other training texts are the unlabelled ones, where the graph says what the labels are.
     if arm != "none" and flags["task"] == CLASSES and is_declared and row.labels < len(train):
         flags["unlabelled_dataset"] = [each["text"] for each in train]
+    if arm == "graph" and flags["task"] == CLASSES:
+        flags["adapt_encoder"] = options.adapt_encoder
+        flags["second_opinion"] = options.second_opinion if flags.get("unlabelled_dataset") else None
     decides = arm == "graph" and "logistic" in row.arms
     # A row's decisions take two more fine-tunings, which the controls have no use for.
     flags |= {"calibrate": arm == "graph", "eval_dataset": None if decides else setup.dev}
@@ -242,6 +245,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output_dir", type=Path, default=Path("runs/suite"))
     parser.add_argument("--backbone", default=MINILM, help="Give each backbone an output_dir of its own.")
+    parser.add_argument(
+        "--adapt_encoder", action="store_true", help="For the graph's classifiers; in an output_dir too."
+    )
+    parser.add_argument("--second_opinion", help="The same, where they have unlabelled texts.")
     parser.add_argument("--only", default="", help="A pattern for the runs' names, which are TASK-LABELS-ARM-SEED.")
     parser.add_argument("--bf16", action="store_true", help="Faster on a CPU that has bfloat16 instructions.")
     parser.add_argument(

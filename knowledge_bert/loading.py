@@ -13,6 +13,7 @@ from transformers.utils.logging import set_tqdm_hook
 
 from .modeling import KnowledgeBertConfig, KnowledgeBertTokenizer
 from .runtime.modeling import ModelWithHead
+from .runtime.modeling_families import FAMILIES
 from .runtime.modeling_loading import unloaded_keys, without_load_report
 from .runtime.storage_folders import finish_saving
 from .runtime.storage_pack import is_stored_pack
@@ -23,6 +24,11 @@ def load_config(name: str, revision: str | None = None) -> PreTrainedConfig:
     try:
         return AutoConfig.from_pretrained(name, trust_remote_code=False, revision=revision)
     except (OSError, ValueError) as error:
+        if "trust_remote_code" in str(error):
+            raise ValueError(
+                f"{name} needs code from its own repository, which knowledge_bert never runs. Choose a backbone of a "
+                f"type that transformers has: {', '.join(FAMILIES)}."
+            ) from None
         if Path(name, "config.json").exists():
             raise ValueError(f"{name} cannot be opened: {error}") from error
         if is_stored_pack(name):

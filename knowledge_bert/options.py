@@ -200,7 +200,15 @@ class PriorOptions:
         None,
         "What the model starts from: the graph (by default, with the default fusion), the labels' names, or nothing.",
     )
-
+    prompt: str | None = flag(
+        None, "What the encoder wants before each text, such as 'query: '. By default its own; '' for none."
+    )
+    adapt_encoder: bool = flag(False, "Train the encoder on the graph first. It takes minutes on a CPU, and is cached.")
+    second_opinion: str | None = flag(
+        None,
+        "A stronger sentence encoder to learn from on the unlabelled texts. The model does not hold it.",
+        is_path=True,
+    )
     fit_settings: tuple[str, ...] | dict = flag(
         (), "Fields of FitSettings, as NAME=VALUE; in Python, a FitSettings or a dictionary."
     )

@@ -19,7 +19,7 @@ PACK_FLAGS = {field.name for field in fields(PackOptions)} | {"knowledge"}
 # Without knowledge these change nothing, so one `none` control serves all of their values.
 _KNOWLEDGE_FLAGS = PACK_FLAGS | {field.name for field in fields(LayoutOptions)} | {
     "add_pad_embedding", "knowledge_dropout", "mention_dropout", "freeze_entity_table", "fusion_learning_rate",
-    "prior",
+    "prior", "prompt", "adapt_encoder", "second_opinion",
 }  # fmt: skip
 _NOT_IN_A_GRID = ("fusion", "vectors", "seed", "fold", "num_folds", "output_dir")
 

@@ -34,6 +34,8 @@ from .reports import REPORTS, Ablation, write_reports
 
 logger = logging.getLogger(__name__)
 
+_ONLY_FOR_A_PRIOR = "unlabelled_file", "unlabelled_dataset", "second_opinion", "prompt"
+
 
 def _claim(folder: Path, arguments: RunArguments) -> None:
     """The grid may grow between calls. Nothing else may change."""
@@ -88,7 +90,9 @@ def _execute(each: Run, base: RunArguments, folder: Path, saves_model: bool) -> 
         arguments = arguments.but(calibrate=False)
     needs_pack = FUSIONS[each.options["fusion"]].uses_knowledge or "prior" in each.options
     if not needs_pack:
-        arguments = arguments.but(prior="none", unlabelled_file=None, unlabelled_dataset=None)
+        arguments = arguments.but(prior="none", **dict.fromkeys(_ONLY_FOR_A_PRIOR))
+    if not needs_pack or each.shuffled or arguments.prior.prior == "names":  # a control learns nothing of the graph
+        arguments = arguments.but(adapt_encoder=None)
     pack = _pack_for(each.options, base, folder) if needs_pack or base.prior.declares_labels else None
     run(with_pack(arguments, pack, vectors="shuffled" if each.shuffled else None), place, saves_model, keeps_pack=False)
 

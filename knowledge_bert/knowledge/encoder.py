@@ -1,7 +1,9 @@
 """Turn texts into vectors: pooling, batching, the device and the cache."""
 
 import json
+import random
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,28 +11,33 @@ from typing import Any
 import numpy as np
 import torch
 from huggingface_hub import cached_assets_path
+from sklearn.preprocessing import normalize
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
 from ..runtime.batching import plain_ids, plain_inputs, pool_inputs
+from ..runtime.modeling_pooling import SentencePooling
 from .cache import EncodingCache
 from .indexing import digest
 
 _TEXTS_A_FILE = 512
 _TEXTS_AT_ONCE = 5_000
+_PROBES = 64
+_CROWDED = 0.5  # the cosine of real texts with random words, above which an encoder finds all texts alike
 # A head's labels and a checkpoint's name change no vector.
 _INCIDENTAL = {"_name_or_path", "transformers_version", "architectures", "id2label", "label2id", "problem_type"}
 
 
 class Encoder:
-    """`model` is a backbone, or a `KnowledgeBertModel` around one. A vector is the mean of a text's tokens.
+    """`model` is a backbone, or a `KnowledgeBertModel` around one.
 
     Args:
         model: It runs on the device that it is on.
         tokenizer: The backbone's, or a `KnowledgeBertTokenizer`.
         cache_dir: Where the vectors are kept. By default in Hugging Face's cache.
         in_bf16: Run the model so.
-        uses_pooler: Take the pooler's output, in place of the mean.
+        uses_pooler: Take the pooler's output, in place of a pooling.
+        pooling: By default the model's own, and for a backbone the mean of the tokens.
     """
 
     def __init__(
@@ -40,11 +47,41 @@ class Encoder:
         cache_dir: str | None = None,
         in_bf16: bool = False,
         uses_pooler: bool = False,
+        pooling: SentencePooling | None = None,
     ) -> None:
-        self._model, self._backbone, self.tokenizer = model, getattr(model, "backbone", model), tokenizer
-        self._cache_dir, self._in_bf16, self._uses_pooler = cache_dir, in_bf16, uses_pooler
-        self.entity_table = getattr(model, "entity_table", None)
-        self.width, self.vocabulary_size = self._backbone.config.hidden_size, self._backbone.config.vocab_size
+        self._model, self.backbone, self.tokenizer = model, getattr(model, "backbone", model), tokenizer
+        self.cache_root = Path(cache_dir or cached_assets_path("knowledge_bert", subfolder="definitions"))
+        self.in_bf16, self.entity_table = in_bf16, getattr(model, "entity_table", None)
+        hidden_size, self.vocabulary_size = self.backbone.config.hidden_size, self.backbone.config.vocab_size
+        pooling = pooling or getattr(model, "sentence_pooling", None) or SentencePooling(hidden_size)
+        self.pooling: SentencePooling | None = None if uses_pooler else pooling
+        self.width: int = hidden_size if uses_pooler else pooling.width
+
+    @property
+    def special_ids(self) -> list[int]:
+        """The tokens that say nothing of a text, among them those of its prompt."""
+        return sorted({*self.tokenizer.all_special_ids, *self.inputs_of([""])[0]["input_ids"]})
+
+    def inputs_of(self, texts: Sequence[str]) -> list[dict[str, list[int]]]:
+        return plain_inputs(self.backbone, self.tokenizer, texts, self.pooling)
+
+    def adapt_scale(self, texts: Sequence[str]) -> None:
+        """Take out what these texts share even with random words, if that is much. Call it before any other method."""
+        draw, size = random.Random(0), min(len(self.tokenizer), 30_000)
+        common = range(size // 15, size // 3)  # a vocabulary begins with letters, and ends with rare pieces
+        words = [self.tokenizer.decode(draw.choices(common, k=draw.randint(1, 6))) for _ in range(_PROBES)]
+        of_words, of_texts = (normalize(self.encode_privately(each)).mean(0) for each in (words, texts[:_PROBES]))
+        direction = of_words / np.linalg.norm(of_words)
+        # Rounded, so that a small change to the graph leaves the cache valid.
+        if self.pooling and (length := round(float(direction @ of_texts) * 20) / 20) > _CROWDED:
+            self.pooling.set_centre(torch.from_numpy(length * direction).to(self.backbone.device))
+
+    def with_weights(self, weights: Mapping[str, torch.Tensor]) -> "Encoder":
+        """A copy whose backbone has some other weights."""
+        model = deepcopy(self._model, {id(each): each for each in self._model.buffers()})  # tables are large
+        copy = Encoder(model, self.tokenizer, str(self.cache_root), self.in_bf16, pooling=self.pooling)
+        copy.backbone.load_state_dict(weights, strict=False)
+        return copy
 
     def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
         """As the texts would stand inside a sentence."""
@@ -61,13 +98,11 @@ class Encoder:
 
     def encode_privately(self, texts: Sequence[str]) -> np.ndarray:
         """The backbone's vectors, of which nothing stays on disk."""
-        return self._uncached(self._backbone, plain_inputs(self._backbone, self.tokenizer, texts))
+        return self._uncached(self.backbone, self.inputs_of(texts))
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """The backbone's vectors of a graph's texts."""
-        return self._cached(
-            texts, lambda rows: plain_inputs(self._backbone, self.tokenizer, [texts[row] for row in rows]), "graph"
-        )
+        return self._cached(texts, lambda rows: self.inputs_of([texts[row] for row in rows]), "graph")
 
     def _uncached(self, model: PreTrainedModel, inputs: Sequence[Mapping[str, Any]]) -> np.ndarray:
         with tqdm(total=len(inputs), desc="Encoding the texts", unit="text", delay=1, mininterval=1) as progress:
@@ -82,25 +117,26 @@ class Encoder:
         with tqdm(total=len(missing), desc=f"Encoding the {what}", unit="text", delay=0.5, mininterval=1) as progress:
             for start in range(0, len(missing), _TEXTS_A_FILE):
                 part = missing[start : start + _TEXTS_A_FILE]
-                pooled = self._pooled(self._backbone, inputs_of(part), progress).astype(np.float16)
+                pooled = self._pooled(self.backbone, inputs_of(part), progress).astype(np.float16)
                 self._cache.write([keys[index] for index in part], pooled)
                 vectors[part] = pooled
         return vectors
 
     def _pooled(self, model: PreTrainedModel, inputs: Sequence[Mapping[str, Any]], progress: tqdm) -> np.ndarray:
-        with torch.autocast(model.device.type, torch.bfloat16, enabled=self._in_bf16):
-            return pool_inputs(model.eval(), self.tokenizer, inputs, self._uses_pooler, progress.update).numpy()
+        with torch.no_grad(), torch.autocast(model.device.type, torch.bfloat16, enabled=self.in_bf16):
+            return pool_inputs(model.eval(), self.tokenizer, inputs, self.pooling, progress.update).numpy()
+
+    def fingerprint(self) -> str:
+        """Of all that decides a text's vector."""
+        config = {key: value for key, value in self.backbone.config.to_dict().items() if key not in _INCIDENTAL}
+        rules = json.loads(self.tokenizer.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
+        settings = [config, rules, self.tokenizer.truncation_side, not self.pooling, self.in_bf16]
+        weights = [each for name, each in self.backbone.named_parameters() if not self.pooling or "pooler" not in name]
+        if self.pooling and self.pooling.layout:
+            settings, weights = [*settings, self.pooling.layout], [*weights, *self.pooling.buffers()]
+        described = np.frombuffer(json.dumps(settings, sort_keys=True, default=str).encode(), np.uint8)
+        return digest([described, *(each.detach().float().cpu().numpy() for each in weights)])
 
     @cached_property
     def _cache(self) -> EncodingCache:
-        """Its folder is named by all that decides a text's vector."""
-        config = {key: value for key, value in self._backbone.config.to_dict().items() if key not in _INCIDENTAL}
-        rules = json.loads(self.tokenizer.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
-        settings = [config, rules, self.tokenizer.truncation_side, self._uses_pooler, self._in_bf16]
-        described = np.frombuffer(json.dumps(settings, sort_keys=True, default=str).encode(), np.uint8)
-        named = self._backbone.named_parameters()
-        weights = (
-            each.detach().float().cpu().numpy() for name, each in named if self._uses_pooler or "pooler" not in name
-        )
-        root = self._cache_dir or cached_assets_path("knowledge_bert", subfolder="definitions")
-        return EncodingCache(Path(root, digest([described, *weights])))
+        return EncodingCache(self.cache_root / self.fingerprint())

@@ -14,12 +14,14 @@ from .descriptions import describe, pairs_of, wordings_of
 from .ensemble import Ensemble
 from .grounding import Grounding, describe_grounding
 from .scope import Scope, gibberish_direction
+from .second_opinion import correction_by
 from .selection import Selection
 from .settings import DEFAULTS, FitSettings
 from .texts import Input, Texts, encode_texts, indicator_matrix
 
 _SCORERS_SHOWN = {name: name for name in ("descriptions", "links", "centroids", "examples")}
-_SCORERS_SHOWN |= {"words": "their words", "unlabelled": "unlabelled texts"}
+_SCORERS_SHOWN |= {"words": "their words", "unlabelled": "unlabelled texts", "second opinion": "second opinion"}
+_ROWS_COMPARED = 1_000
 _FEW_LABELS = 0.1
 _MOST_OF_THE_WORK = 0.6
 
@@ -45,20 +47,27 @@ class ClassifierPrior(Prior):
             pairs, *wordings_of(pairs, grounding.labels, graph, grounding.names_only, settings), encoder
         )
         self._members = grounding.members[: 0 if encoder.entity_table is None else None] * (not grounding.names_only)
+        self._correction: np.ndarray | None = None
         self.ensemble = Ensemble(
-            descriptions, self._members, grounding.branches, encoder.tokenizer.all_special_ids, is_multiple, settings
+            descriptions, self._members, grounding.branches, encoder.special_ids, is_multiple, settings
         )
 
     def _encoded(self, inputs: Inputs) -> Texts:
         return encode_texts(self._encoder, inputs, links=not self._grounding.names_only)
 
+    def consult(self, other: "ClassifierPrior", its_inputs: Inputs, inputs: Inputs) -> None:
+        """Before `fit`: learn how a prior with another encoder scores some unlabelled texts."""
+        self._correction = correction_by(
+            other.ensemble, other._encoded(its_inputs), self.ensemble, self._encoded(inputs)
+        )
+
     def fit(self, inputs: Inputs = (), labels: Sequence[Sequence[int]] = ()) -> Self:
         """The first of the `inputs` have `labels`, as numbers, and are in random order. The rest have none."""
         texts, targets = self._encoded(inputs), indicator_matrix(labels, len(self._grounding.labels))
-        self.ensemble.fit(texts, targets, self._grounding.is_declared, self._grounding.is_parent)
+        self.ensemble.fit(texts, targets, self._grounding.is_declared, self._grounding.is_parent, self._correction)
         self.threshold = self.ensemble.weights.threshold if self._is_multiple else None
         self._plan_fine_tuning(targets)
-        self.facts, self._texts = self._facts(texts, targets), texts
+        self.facts, self._texts, self._targets = self._facts(texts, targets), texts, targets
         negatives = [row for row, each in enumerate(labels) if self._grounding.negative in each]
         rows = np.setdiff1d(np.arange(texts.size if len(texts.distinct) >= self._settings.min_texts else 0), negatives)
         self.scope = Scope(self.ensemble.graph, gibberish_direction(self._encoder), texts, rows, len(labels))
@@ -67,6 +76,17 @@ class ClassifierPrior(Prior):
     def scores(self, inputs: Inputs) -> np.ndarray:
         """The logits of each input's labels."""
         return self.ensemble.logits(self._encoded(inputs))
+
+    def _reciprocal_ranks(self) -> np.ndarray:
+        """Of each labelled row's best-ranked label, when the row is left out."""
+        targets = self._targets[:_ROWS_COMPARED].toarray() > 0
+        logits = self.ensemble.left_out_logits(len(targets))
+        return 1 / (logits >= np.where(targets, logits, -np.inf).max(1, keepdims=True)).sum(1)
+
+    def beats(self, other: "ClassifierPrior") -> bool:
+        """Whether it ranks the same labelled rows better, by more than a standard error."""
+        gains = self._reciprocal_ranks() - other._reciprocal_ranks()
+        return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
 
     def spare_scores(self) -> tuple[np.ndarray, np.ndarray]:
         """The logits and the fits of the scope's spare rows."""

@@ -48,6 +48,7 @@ class Ensemble:
     ) -> None:
         self._descriptions, self._members, self._special_ids = descriptions, members, special_ids
         self._branches, self._is_multiple, self.settings = branches, is_multiple, settings
+        self.label_count = members.shape[1]
 
     def fit(
         self,
@@ -55,11 +56,12 @@ class Ensemble:
         targets: sparse.csr_matrix,
         labels_are_declared: bool = True,
         is_parent: np.ndarray | bool = False,
+        correction: np.ndarray | None = None,
     ) -> Self:
         """The first of the `texts` are labelled, in random order, with a row of `targets` each. The rest are not.
 
         Labels that were not declared come from the rows, which therefore miss none. Nor is a label missed
-        that `is_parent` of others, as people code to the leaves.
+        that `is_parent` of others, as people code to the leaves. A second opinion's `correction` is one more scorer.
         """
         settings = self.settings
         if len(texts.distinct) < settings.min_texts:  # the tables would hold these very texts' vectors
@@ -70,7 +72,7 @@ class Ensemble:
         self._labelled, self._targets = labelled, targets
         self._examples = self.selection = None
         self._centroids: Centroids | None = None
-        self._self_trained: np.ndarray | None = None
+        self._linear: dict[str, np.ndarray] = {} if correction is None else {"second opinion": correction}
         self._biases: Scores = {}
         self.row_weights = np.ones(labelled.size)
         self._bias, self.graph_share = np.zeros(targets.shape[1], np.float32), 1.0
@@ -80,6 +82,7 @@ class Ensemble:
         self._is_stacked = self.selection in (Selection.SAMPLE, Selection.UNEVEN)
         # Of several labels, a text gets its best one and those that score nearly as well, until rows say otherwise.
         unfitted = self._learn_from_texts(texts, unlabelled)
+        unfitted |= {} if correction is None else {"second opinion": settings.second_opinion_weight}
         self.weights = Weights(unfitted, best=float(self._is_multiple), offset=float(self._is_multiple))
         if labelled.size:
             rows = slice(min(SCORES_AT_ONCE // targets.shape[1], _MAX_STACKED_ROWS))
@@ -113,7 +116,7 @@ class Ensemble:
         guesses = (
             self._centroids.guesses if self._centroids and not self._is_stacked else self.graph.guesses(unlabelled)
         )
-        self._self_trained = self.graph.self_trained(unlabelled, guesses)
+        self._linear["unlabelled"] = self.graph.self_trained(unlabelled, guesses)
         self._biases = {"guessed branches": branch_scores(self._branches, guesses.sum(0).A)}
         weights |= {"unlabelled": settings.unlabelled_weight, "guessed branches": settings.branches_weight}
         scale = settings.self_training_scale / (1 + weights.get("centroids", 0) / max(settings.descriptions_weight, 1))
@@ -127,8 +130,7 @@ class Ensemble:
     def _scores(self, texts: Texts, left_out: slice | None = None) -> Scores:
         """With `left_out`, the texts are those labelled rows, and each is scored as if the fit had lacked it."""
         scores = self.graph.scores(texts) | self._biases
-        if self._self_trained is not None:
-            scores["unlabelled"] = self.graph.dense_features(texts) @ self._self_trained
+        scores |= {name: self.graph.dense_features(texts) @ each for name, each in self._linear.items()}
         if centroids := self._centroids:
             held = left_out if self._is_stacked else None
             scores["centroids"] = centroids.left_out_scores(texts, held) if held else centroids.scores(texts)
@@ -197,8 +199,8 @@ class Ensemble:
         features = graph.dense_features(self._labelled.rows(slice(0))).shape[1]
         linear, biases = np.zeros((features, graph.label_count), np.float32), {"none": np.zeros(1), **self._biases}
         words, by_label = sparse.csr_matrix(graph.word_labels.shape, dtype=np.float32), np.zeros(graph.label_count)
-        if self._self_trained is not None:
-            linear += weight["unlabelled"] * self._self_trained
+        for name, each in self._linear.items():
+            linear += weight[name] * each
         if examples:
             learned = self.weights.sum_of(examples.weights).astype(np.float32)
             linear[:, examples.labels] += learned[:features]

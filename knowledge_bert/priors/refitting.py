@@ -109,7 +109,7 @@ def refit_classifier(
     settings, pairs, special_ids = (
         FitSettings.of(given),
         _stored_pairs(buffers, clause_count),
-        encoder.tokenizer.all_special_ids,
+        encoder.special_ids,
     )
     places = pairs.entities[pairs.is_root] - 1, pairs.labels[pairs.is_root]
     old_roots = sparse.csr_matrix((np.ones(len(places[0]), bool), places), (len(edit.before), len(labels)))

@@ -114,9 +114,13 @@ class GraphScorers:
 
     def self_trained(self, texts: Texts, guesses: sparse.csr_matrix) -> np.ndarray:
         """A regression on guesses. It spreads them to like texts, and learns the common labels."""
+        return self.regression(texts, (guesses.T @ self.dense_features(texts)).T)
+
+    def regression(self, texts: Texts, moments: np.ndarray) -> np.ndarray:
+        """Ridge weights on `dense_features`. `moments` are the features' products with the targets."""
         features = self.dense_features(texts)
         penalty = self.settings.guess_penalty * np.eye(features.shape[1], dtype=np.float32)
-        return linalg.solve(features.T @ features + penalty, (guesses.T @ features).T, assume_a="pos")
+        return linalg.solve(features.T @ features + penalty, moments, assume_a="pos")
 
 
 def best_columns(logits: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ class FitSettings:
         unlabelled_weight: The same for the regression on the graph's guesses for unlabelled texts.
         centroids_weight: The same for its cosine with the label's centroid, where the graph has only names.
         branches_weight: The same for how common the label's branches are among those guesses.
+        second_opinion_weight: The same for the regression on how a second encoder's scores differ.
         examples_weight: Where stacking starts for the regression on labelled rows.
         frequency_weight: Where stacking starts for each label's log count.
         stiffness: The loss, in nats over all rows, of moving a weight by 1 from where it starts.
@@ -49,6 +50,8 @@ class FitSettings:
         least_fit: A text fits no label below this. It grows with the number of descriptions.
         plain_fit: From here a text fits, however unlike all of the texts it is.
         atypical_share: Of the texts that fit, the share that is taken to be too unlike the rest.
+        adaptation_steps: With `adapt_encoder`: the batches of the graph's texts that the encoder is trained on.
+        adaptation_share: Of that change to a sentence encoder, the share that is kept.
         rows_to_fine_tune: With fewer labelled rows a label, fine-tuning does not improve on a graph that knows them.
         blend_with_graph: Where the graph does most of the work: the share of fine-tuning's change to the encoder that
             is kept, the weight of the head's logits, and that of the prior's.
@@ -76,6 +79,7 @@ class FitSettings:
     unlabelled_weight: float = 6.0
     centroids_weight: float = 35.0
     branches_weight: float = 1.0
+    second_opinion_weight: float = 6.0
     examples_weight: float = 5.0
     frequency_weight: float = 0.5
     stiffness: float = 0.03
@@ -101,6 +105,8 @@ class FitSettings:
     least_fit: float = 0.12
     plain_fit: float = 0.45
     atypical_share: float = 0.04
+    adaptation_steps: int = 150
+    adaptation_share: float = 0.5
     rows_to_fine_tune: int = 10
     blend_with_graph: tuple[float, float, float] = (0.45, 0.15, 0.85)
     blend_without_graph: tuple[float, float, float] = (0.85, 0.67, 0.33)

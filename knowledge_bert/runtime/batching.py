@@ -9,7 +9,8 @@ import torch
 from transformers import PreTrainedModel, TokenizersBackend
 from transformers.tokenization_utils_base import TruncationStrategy
 
-from .modeling_families import max_positions, mean_of_tokens
+from .modeling_families import max_positions
+from .modeling_pooling import SentencePooling
 from .tokenization_layout import lock_of
 
 _TOKENS_A_BATCH = 1024
@@ -25,16 +26,15 @@ def plain_ids(tokenizer: Any, texts: Sequence[str], max_length: int | None) -> l
         return TokenizersBackend._encode_plus(tokenizer, list(texts), **options)["input_ids"]
 
 
-@torch.no_grad()
 def pool_inputs(
     encoder: PreTrainedModel,
     tokenizer: Any,
     inputs: Sequence[Mapping[str, Any]],
-    uses_pooler: bool = False,
+    pooling: SentencePooling | None,
     on_batch: Callable[[int], Any] = int,
 ) -> torch.Tensor:
-    """The mean of each input's tokens, or the pooler's output. Inputs of like length run together."""
-    vectors = torch.zeros(len(inputs), encoder.config.hidden_size)
+    """Each input's vector; without a `pooling`, the pooler's output. Inputs of like length run together."""
+    vectors = torch.zeros(len(inputs), pooling.width if pooling else encoder.config.hidden_size)
     lengths = np.array([len(each["input_ids"]) for each in inputs])
     waiting = np.argsort(-lengths, kind="stable")
     while len(waiting):
@@ -46,18 +46,19 @@ def pool_inputs(
             padded = [inputs[row][name] + filler * (longest - lengths[row]) for row in rows]
             batch[name] = torch.tensor(padded, device=encoder.device)
         output = encoder(**batch)
-        pooled = (
-            output.pooler_output
-            if uses_pooler
-            else mean_of_tokens(output.last_hidden_state.float(), batch["attention_mask"])
-        )
+        pooled = pooling(output.last_hidden_state, batch["attention_mask"]) if pooling else output.pooler_output
         vectors[rows] = pooled.float().cpu()
         on_batch(len(rows))
     return vectors
 
 
-def plain_inputs(encoder: PreTrainedModel, tokenizer: Any, texts: Sequence[str]) -> list[dict[str, list[int]]]:
-    return [{"input_ids": ids} for ids in plain_ids(tokenizer, texts, max_positions(encoder.config))] if texts else []
+def plain_inputs(
+    encoder: PreTrainedModel, tokenizer: Any, texts: Sequence[str], pooling: SentencePooling | None
+) -> list[dict[str, list[int]]]:
+    """Cut to the length that the encoder was made for."""
+    most = max_positions(encoder.config)
+    most = min(pooling.layout.get("max_seq_length", most), most) if pooling else most
+    return [{"input_ids": ids} for ids in plain_ids(tokenizer, texts, most)] if texts else []
 
 
 def _batches(lengths: Sequence[int], size: int, most_padding: float) -> list[list[int]]:

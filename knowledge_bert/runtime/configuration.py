@@ -38,6 +38,8 @@ class KnowledgeBertConfig(PreTrainedConfig):
         has_tagger: For entity linking: whether the encoder was fine-tuned to find mentions.
         num_relations: How many kinds of triple the graph had when the model was made.
         prior: The record of the head's prior, if it has one, with its `settings`.
+        sentence_encoder: How the prior makes a text's vector, if not as the mean of its tokens: the backbone's
+            pooling `modes`, `dense` layers, `prompt` and `max_seq_length`.
         pack: What the pack recorded: its graph's source and licence, its backbone and its fingerprint.
         task_settings: How training read its inputs, so that evaluation and the pipeline do the same.
         output_gain: With `residual`, what is added after the last layer is multiplied by this. Hidden states are far
@@ -64,6 +66,7 @@ class KnowledgeBertConfig(PreTrainedConfig):
     has_tagger: bool = False
     num_relations: int = 0
     prior: dict[str, Any] | None = None
+    sentence_encoder: dict[str, Any] | None = None
     pack: dict[str, Any] | None = None
     task_settings: dict[str, Any] | None = None
     output_gain: float = 5.0  # formats 1 and 2 store none, and have this

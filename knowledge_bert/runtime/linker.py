@@ -69,8 +69,11 @@ class EntityLinker:
         self._trust = labelled / (labelled + self._settings.mentions_for_half_trust)
 
     def _encode(self, texts: Sequence[str]) -> torch.Tensor:
-        encoder = self.model.name_encoder
-        return pool_inputs(encoder, self._tokenizer, plain_inputs(encoder, self._tokenizer, texts))
+        encoder, pooling = self.model.name_encoder, self.model.model.sentence_pooling
+        with torch.no_grad():
+            return pool_inputs(
+                encoder, self._tokenizer, plain_inputs(encoder, self._tokenizer, texts, pooling), pooling
+            )
 
     def _is_common(self, phrase: str) -> bool:
         """Whether the backbone has a token for the whole phrase."""

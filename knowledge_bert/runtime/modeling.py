@@ -13,6 +13,7 @@ from .configuration import KnowledgeBertConfig
 from .fusions import FUSIONS
 from .modeling_base import EntityTable, KnowledgeBertPreTrainedModel, require
 from .modeling_families import family_of, mean_of_tokens
+from .modeling_pooling import SentencePooling
 from .modeling_prior import PriorModule
 
 
@@ -47,7 +48,11 @@ class KnowledgeBertModel(KnowledgeBertPreTrainedModel):
             self.backbone.pooler = None
         self.fusion = FUSIONS[config.fusion](config)
         self.entity_table = EntityTable(config) if self.fusion.takes_vectors else None
+        self.sentence_pooling = SentencePooling(config.hidden_size, config.sentence_encoder)
         self.post_init()
+
+    def set_sentence_pooling(self, pooling: SentencePooling) -> None:
+        self.sentence_pooling, self.config.sentence_encoder = pooling.to(self.device), pooling.layout
 
     def get_input_embeddings(self) -> nn.Module:
         return self.backbone.get_input_embeddings()

@@ -17,6 +17,7 @@ from .modeling_prior import PriorModule
 from .storage_hub import GuardedPush
 from .storage_pack import HUB_OPTIONS, public_name, resolve_pack
 
+_OWN_WEIGHTS = r"entity_table|fusion\.|sentence_pooling\.|^prior\."
 _LABEL_OPTIONS = ("num_labels", "id2label", "label2id", "problem_type")
 
 
@@ -148,7 +149,7 @@ class KnowledgeBertPreTrainedModel(GuardedPush, PreTrainedModel):
         wants_report = kwargs.pop("output_loading_info", False)
         model, report = super().from_pretrained(*args, output_loading_info=True, **{"use_safetensors": True, **kwargs})
         # transformers would fill a missing table with zeros and carry on.
-        if lost := sorted(key for key in unloaded_keys(report) if re.search(r"entity_table|fusion\.|^prior\.", key)):
+        if lost := sorted(key for key in unloaded_keys(report) if re.search(_OWN_WEIGHTS, key)):
             raise ValueError(
                 f"The checkpoint has no {', '.join(lost)} that fits. Download it again; or, if it is a plain "
                 f"backbone, start from it with {cls.__name__}.from_backbone()."

@@ -70,7 +70,7 @@ class KnowledgeBertForSequenceClassification(ModelWithHead):
             logits = self.model.family.sequence_head(self.head, output, mask)
         evidence = fit = None
         if self.prior is not None:
-            pooled, table = mean_of_tokens(output.backbone_state, mask), self.model.entity_table
+            pooled, table = self.model.sentence_pooling(output.backbone_state, mask), self.model.entity_table
             vectors = None if table is None or knowledge_ids is None else table(knowledge_ids)
             logits = logits.float() + self.prior(pooled, mask.bool(), input_ids, knowledge_ids, vectors).to(
                 logits.device

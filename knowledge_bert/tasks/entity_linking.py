@@ -85,7 +85,10 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
         from ..priors.linker import LinkerPrior
 
         return self._with_mentions(
-            LinkerPrior(model.prior, Encoder(model.name_encoder, self.tokenizer), settings), examples
+            LinkerPrior(
+                model.prior, Encoder(model.name_encoder, self.tokenizer, pooling=model.model.sentence_pooling), settings
+            ),
+            examples,
         )
 
     def _with_mentions(self, prior: LinkerPrior, examples: Sequence[Example]) -> Prior:

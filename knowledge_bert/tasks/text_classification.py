@@ -39,12 +39,13 @@ from .ranking import Ranks, r_precision_at_five, ranking_metrics
 if TYPE_CHECKING:
     from ..data.splits import Splits
     from ..knowledge.encoder import Encoder
-    from ..priors.base import Prior
+    from ..priors.classifier import ClassifierPrior
     from ..priors.grounding import Grounding
     from ..priors.settings import FitSettings
 
 logger = logging.getLogger(__name__)
 
+_MAX_SECOND_OPINIONS = 5_000
 _MAX_UNLABELLED = 10_000
 _OF_A_NEW_MODEL = {"max_windows": 1000, "top_k": 10}
 
@@ -213,12 +214,23 @@ class TextClassification(ClassDecoder, Task):
             random.Random(0).sample(others, min(len(others), _MAX_UNLABELLED)),
         )
 
-    def fit_prior(self, grounding: Grounding, encoder: Encoder, splits: Splits, settings: FitSettings) -> Prior:
+    def fit_prior(
+        self,
+        grounding: Grounding,
+        encoder: Encoder,
+        splits: Splits,
+        settings: FitSettings,
+        second: Encoder | None = None,
+    ) -> ClassifierPrior:
         from ..priors.classifier import ClassifierPrior
 
         labelled, others = self.rows_to_fit(splits)
         inputs = [each.inputs for part in self.parts([*labelled, *others]) for each in self.windows(part)]
         prior = ClassifierPrior(grounding, encoder, self.kind == MULTIPLE, settings)
+        if second and (asked := others[:_MAX_SECOND_OPINIONS]):
+            other = ClassifierPrior(grounding, second, self.kind == MULTIPLE, settings)
+            its_inputs = second.inputs_of([" ".join(self.shortened(each).texts) for each in asked])
+            prior.consult(other, its_inputs, inputs[len(labelled) :][: len(asked)])
         return prior.fit(inputs, list(map(self.label_numbers, labelled)))
 
     def _wanted(self, example: Example) -> Any:

@@ -1,5 +1,6 @@
 """Make the tokenizer and the model that a run's flags ask for."""
 
+import math
 from typing import Any
 
 from torch import nn
@@ -7,6 +8,7 @@ from transformers import PreTrainedConfig, PreTrainedModel
 
 from ..knowledge.extras import require_extra
 from ..knowledge.pack import KnowledgePack
+from ..knowledge.sentence_encoders import read_sentence_encoder
 from ..loading import load_model, load_tokenizer
 from ..modeling import KnowledgeBertConfig, KnowledgeBertTokenizer
 from ..options import pick
@@ -20,7 +22,12 @@ _CONFIG_FLAGS = ("add_pad_embedding", "knowledge_dropout", "mention_dropout", "f
 
 
 def make_model(
-    arguments: RunArguments, task: type[Task], start: PreTrainedConfig, pack: KnowledgePack | None, head: Head
+    arguments: RunArguments,
+    task: type[Task],
+    start: PreTrainedConfig,
+    pack: KnowledgePack | None,
+    head: Head,
+    as_sentence_encoder: bool,
 ) -> tuple[ModelWithHead, Task]:
     name, layout = arguments.backbone, pick(arguments.model, LayoutOptions)
     options: dict[str, Any] = {
@@ -42,6 +49,11 @@ def make_model(
         fusion = layout.pop("fusion", LayoutOptions.fusion)
         tokenizer = KnowledgeBertTokenizer.from_backbone(name, pack, fusion, **layout)
         model = task.model_class.from_backbone(name, pack, fusion, **options)
+        if as_sentence_encoder:
+            pooling = read_sentence_encoder(name, start.hidden_size, tokenizer, arguments.prior.prompt)
+            model.base_model.set_sentence_pooling(pooling)
+            if pooling.layout.get("max_seq_length", math.inf) < task.default_settings["max_seq_length"]:
+                model.config.task_settings = {"max_seq_length": pooling.layout["max_seq_length"], **head.settings}
     if (
         not task.learns_from_vectors
         and model.config.fusion == "residual"

@@ -1,6 +1,5 @@
 """One training run, from its arguments to a model with its results and its card."""
 
-import logging
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -9,32 +8,28 @@ from transformers import set_seed
 
 from ..data.splits import NO_LABEL, Splits
 from ..files.results import RUN_REPORT, write_json
-from ..files.text import printable
 from ..hub.publishing import push_folder
 from ..inference.coverage import Coverage
 from ..inference.explaining import show_predictions
-from ..knowledge.encoder import Encoder
 from ..priors.base import Prior
 from ..priors.grounding import Grounding
 from ..runtime.decoding import Features, TorchForward
-from ..runtime.modeling import ModelWithHead
 from ..tasks.base import Notes, Task, report_notes
 from ..tasks.text_classification import TextClassification
 from .arguments import RunArguments
 from .blending import Blender, blender_for
 from .calibrating import Calibrator
 from .card import card_of
-from .checks import check_going_on, check_head
+from .checks import check_head
 from .fine_tuning import fine_tune, plain_model, should_fine_tune
 from .folder import RunFolder
 from .inputs import check_inputs, shared_pack, with_mention_files, with_task_defaults
 from .models import make_model
 from .planning import labels_of_head, plan_run
+from .prior_fitting import check_encoders, compares_texts, fit_prior
 from .pushing import claim_repository, destination_of
 from .result import TrainingRun
 from .scoring import SCORED_SPLITS, one_class_splits, score_splits
-
-logger = logging.getLogger(__name__)
 
 
 def run(arguments: RunArguments, path: Path, saves_model: bool = True, keeps_pack: bool = True) -> TrainingRun:
@@ -49,8 +44,11 @@ def run(arguments: RunArguments, path: Path, saves_model: bool = True, keeps_pac
         # Make the model.
         head, pack, grounding = plan_run(arguments, inputs, pack)
         check_head(arguments, inputs.task, head, labels_of_head(inputs))
+        check_encoders(arguments, inputs.task, inputs.start, grounding, inputs.splits)
         set_seed(arguments.training.seed)
-        model, task = make_model(arguments, inputs.task, inputs.start, pack, head)
+        model, task = make_model(
+            arguments, inputs.task, inputs.start, pack, head, compares_texts(inputs.task, grounding)
+        )
         splits = with_mention_files(inputs.splits, arguments, task)
         if splits.has_training_data and arguments.schedule.do_train:
             task.check_labels(splits.labelled)
@@ -58,7 +56,7 @@ def run(arguments: RunArguments, path: Path, saves_model: bool = True, keeps_pac
             claim_repository(destination, model.graph_info())
 
         # Fit the prior, and fine-tune if that is wanted.
-        prior = _fit_prior(model, task, grounding, splits, arguments)
+        prior = fit_prior(model, task, grounding, splits, arguments)
         features, notes = _training_features(task, splits, prior, should_fine_tune(arguments, splits, prior))
         blender = blender_for(model, task, prior, bool(features), arguments.fit_settings)
         report = _report(task, splits, notes) | {
@@ -91,28 +89,6 @@ def run(arguments: RunArguments, path: Path, saves_model: bool = True, keeps_pac
             if destination:
                 push_folder(path, destination)
     return result
-
-
-def _fit_prior(
-    model: ModelWithHead, task: Task, grounding: Grounding | None, splits: Splits, arguments: RunArguments
-) -> Prior | None:
-    training, settings = arguments.training, arguments.fit_settings
-    splits = splits if arguments.schedule.do_train else splits._replace(train=[])
-    if splits.unlabelled and not (grounding and task.learns_from_unlabelled):
-        logger.warning("Only a classifier's prior learns from unlabelled texts, so they are not used.")
-    if grounding is None:
-        prior = task.extend_prior(model, splits.train, settings) if splits.train else None
-        if splits.train and prior is None and model.prior is not None:
-            check_going_on(arguments, task, splits.train)
-        return prior
-    encoder = Encoder(
-        model.to(training.device).base_model, task.tokenizer, arguments.pack.definition_cache, training.bf16
-    )
-    with training.main_process_first(desc="encoding the graph"):
-        prior = task.fit_prior(grounding, encoder, splits, settings)
-    for name, value in prior.facts if prior else []:
-        logger.info("%s", printable(f"{name}: {value}"))
-    return prior
 
 
 def _calibrator(
