@@ -228,7 +228,9 @@ class TextFileOptions:
 
 @dataclass(frozen=True)
 class GraphOptions(TextFileOptions):
-    languages: tuple[str, ...] = flag((), "UMLS: ENG (default), FRE, ... RDF: en (default), de, ...")
+    languages: tuple[str, ...] = flag(
+        (), "The languages of the names to read and to link, such as de or FRE. By default the graph's own, or English."
+    )
     sources: tuple[str, ...] = flag((), "UMLS: keep only these source vocabularies, such as MSH.")
     semantic_types: tuple[str, ...] = flag((), "Keep only the entities of these types, such as T047.")
     keep_suppressed: bool = flag(False, "Keep the UMLS's suppressed rows, and obsolete terms.")

@@ -149,7 +149,7 @@ def test_an_encoder_that_finds_all_texts_alike_is_centred(backbone):
         with torch.no_grad():
             encoder.backbone.encoder.layer[-1].output.LayerNorm.bias += shift
         if adapts:
-            encoder.adapt_scale(tiny.CORPUS)
+            encoder.centred()
         vectors = normalize(encoder.encode_privately([each["name"] for each in tiny.ENTITIES]))
         return (vectors @ vectors.T).mean()
 

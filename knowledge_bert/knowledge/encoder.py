@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -22,7 +22,17 @@ from .indexing import digest
 
 _TEXTS_A_FILE = 512
 _TEXTS_AT_ONCE = 5_000
-_PROBES = 64
+_RANDOM_TEXTS = 64
+_REAL_TEXTS = (
+    "The ferry leaves the harbour at half past six.",
+    "stainless steel hinge, pack of twelve",
+    "Could you move my appointment to next week?",
+    "Kidney function after long-term treatment in older adults",
+    "senior accountant for a firm of builders",
+    "The server rejected the password three times.",
+    "Frost damaged most of this year's apricots.",
+    "why does the moon look larger near the horizon",
+)
 _CROWDED = 0.5  # the cosine of real texts with random words, above which an encoder finds all texts alike
 # A head's labels and a checkpoint's name change no vector.
 _INCIDENTAL = {"_name_or_path", "transformers_version", "architectures", "id2label", "label2id", "problem_type"}
@@ -65,16 +75,17 @@ class Encoder:
     def inputs_of(self, texts: Sequence[str]) -> list[dict[str, list[int]]]:
         return plain_inputs(self.backbone, self.tokenizer, texts, self.pooling)
 
-    def adapt_scale(self, texts: Sequence[str]) -> None:
-        """Take out what these texts share even with random words, if that is much. Call it before any other method."""
+    def centred(self) -> Self:
+        """Take out what real texts share even with random words, if that is much. It changes the pooling."""
         draw, size = random.Random(0), min(len(self.tokenizer), 30_000)
         common = range(size // 15, size // 3)  # a vocabulary begins with letters, and ends with rare pieces
-        words = [self.tokenizer.decode(draw.choices(common, k=draw.randint(1, 6))) for _ in range(_PROBES)]
-        of_words, of_texts = (normalize(self.encode_privately(each)).mean(0) for each in (words, texts[:_PROBES]))
+        words = [self.tokenizer.decode(draw.choices(common, k=draw.randint(1, 6))) for _ in range(_RANDOM_TEXTS)]
+        of_words, of_texts = (normalize(self.encode(each)).mean(0) for each in (words, _REAL_TEXTS))
         direction = of_words / np.linalg.norm(of_words)
-        # Rounded, so that a small change to the graph leaves the cache valid.
-        if self.pooling and (length := round(float(direction @ of_texts) * 20) / 20) > _CROWDED:
+        if self.pooling and (length := direction @ of_texts) > _CROWDED:
             self.pooling.set_centre(torch.from_numpy(length * direction).to(self.backbone.device))
+            del self._cache
+        return self
 
     def with_weights(self, weights: Mapping[str, torch.Tensor]) -> "Encoder":
         """A copy whose backbone has some other weights."""

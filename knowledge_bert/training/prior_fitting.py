@@ -1,7 +1,6 @@
 """Fit a run's prior, with the encoders that its flags ask for."""
 
 import logging
-import random
 
 import numpy as np
 from transformers import PreTrainedConfig
@@ -58,22 +57,13 @@ def check_encoders(
         )
 
 
-def _scaled(encoder: Encoder, grounding: Grounding) -> Encoder:
-    texts = grounding.labels
-    if grounding.pack is not None and len(members := np.flatnonzero(grounding.members.getnnz(axis=1))):
-        sample = grounding.pack.graph.entities.take(random.Random(0).choices(members, k=32)).to_pylist()
-        texts = [(each["definition"] or each["name"])[:100] for each in sample]
-    encoder.adapt_scale(texts)
-    return encoder
-
-
-def _second_encoder(name: str, grounding: Grounding, arguments: RunArguments) -> Encoder:
+def _second_encoder(name: str, arguments: RunArguments) -> Encoder:
     other, training = Backbone(name), arguments.training
     if is_only_language_model(name, other.model.config) or "Classification" in str(other.model.config.architectures):
         raise ValueError(f"--second_opinion {name} is no sentence encoder. Give one, such as {_SENTENCE_ENCODERS}.")
     pooling = read_sentence_encoder(name, other.model.config.hidden_size, other.tokenizer).to(training.device)
     model, cache = other.model.to(training.device), arguments.pack.definition_cache
-    return _scaled(Encoder(model, other.tokenizer, cache, training.bf16, pooling=pooling), grounding)
+    return Encoder(model, other.tokenizer, cache, training.bf16, pooling=pooling).centred()
 
 
 def _classifier_prior(
@@ -81,7 +71,7 @@ def _classifier_prior(
 ) -> Prior:
     """Leaves the `encoder` adapted, if that is asked for and the labelled rows do not speak against it."""
     flags, settings = arguments.prior, arguments.fit_settings
-    other = _second_encoder(flags.second_opinion, grounding, arguments) if flags.second_opinion else None
+    other = _second_encoder(flags.second_opinion, arguments) if flags.second_opinion else None
     facts = [("Second opinion", public_name(flags.second_opinion))] if flags.second_opinion else []
     if not flags.adapt_encoder or grounding.pack is None:
         prior = task.fit_prior(grounding, encoder, splits, settings, other)
@@ -117,9 +107,8 @@ def fit_prior(
     encoder = Encoder(
         model.to(training.device).base_model, task.tokenizer, arguments.pack.definition_cache, training.bf16
     )
-    if compares_texts(type(task), grounding):
-        _scaled(encoder, grounding)
     with training.main_process_first(desc="encoding the graph"):
+        encoder = encoder.centred() if compares_texts(type(task), grounding) else encoder
         if isinstance(task, TextClassification):
             prior = _classifier_prior(task, grounding, encoder, splits, arguments)
         else:
