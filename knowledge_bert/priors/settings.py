@@ -65,11 +65,8 @@ class FitSettings:
         part_weight: Tagger: of a link that is only a part of a labelled span.
         tagger_weight: Tagger: scales the weight of the fine-tuned head beside the dictionary.
         synonym_shrinkage: Linker: the share of the encoder's own metric in the one that draws synonyms together.
-        own_name_bonus: Linker: what an entity's own name gains in the ranking.
-        generality_bonus: Linker: the same for the log of the triples that point to its entity.
-        many_names_bonus: Linker: the same for the log of its entity's names.
-        labelled_name_bonus: Linker: the same for the log of the texts in which it was labelled.
-        labelled_entity_bonus: Linker: the same for those in which its entity was.
+        alias_stiffness: Linker: the loss, in nats, of moving a weight by its feature's spread to suit the aliases.
+        linker_stiffness: Linker: the same for labelled mentions.
         mentions_to_fine_tune: Linker: from this many labelled mentions, a tagger learns where mentions are.
     """
 
@@ -119,11 +116,8 @@ class FitSettings:
     part_weight: float = 0.3
     tagger_weight: float = 1.5
     synonym_shrinkage: float = 0.4
-    own_name_bonus: float = 0.02
-    generality_bonus: float = 0.015
-    many_names_bonus: float = 0.01
-    labelled_name_bonus: float = 0.04
-    labelled_entity_bonus: float = 0.02
+    alias_stiffness: float = 20.0
+    linker_stiffness: float = 3.0
     mentions_to_fine_tune: int = 100
 
     def __post_init__(self) -> None:

@@ -37,6 +37,11 @@ class NameIndex(PriorModule):
     def settings(self) -> LinkerSettings:
         return LinkerSettings(**self.record["settings"])
 
+    def change_settings(self, **changes: Any) -> None:
+        """The record is the configuration's too, so a checkpoint stores them."""
+        self.record["settings"].update(changes)
+        vars(self).pop("settings", None)
+
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if not hasattr(type(self), key)}
 
@@ -46,12 +51,18 @@ class NameIndex(PriorModule):
         return [content[start:end].decode() for start, end in pairwise(self.name_offsets.tolist())]
 
     @cached_property
+    def texts_of_names(self) -> np.ndarray:
+        """In how many texts each name was labelled; 0 for the graph's own. Format 2 has that in `name_bias`."""
+        stored = getattr(self, "name_texts", None)
+        return np.zeros(len(self.name_entities)) if stored is None else stored.double().cpu().numpy()
+
+    @cached_property
     def spelling(self) -> SpellingIndex:
         return SpellingIndex(self.names, self.name_entities.tolist(), self.settings)
 
     @cached_property
     def _vectors(self) -> Tensor:
-        return self.name_vectors.float().cpu()
+        return self.name_vectors.float()
 
     @cached_property
     def _approximate(self) -> Any:
@@ -73,23 +84,23 @@ class NameIndex(PriorModule):
 
     def project(self, encoded: Tensor) -> Tensor:
         """Into the space of `name_vectors`, where synonyms lie close together."""
-        centred = functional.normalize(encoded, dim=-1) - self.centre.float().cpu()
-        return functional.normalize(centred @ self.projection.float().cpu(), dim=-1).float()
+        centred = functional.normalize(encoded.to(self.centre.device), dim=-1) - self.centre.float()
+        return functional.normalize(centred @ self.projection.float(), dim=-1).float()
 
-    def search(self, vectors: Tensor, terms: Sequence[Sequence[str]]) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each phrase, the names that are nearest in meaning or in spelling, and their likeness from 0 to 1."""
-        count, found = min(self.settings.names_considered, len(self.name_vectors)), []
-        for start in range(0, len(terms), _QUERIES_AT_ONCE):
-            part = vectors[start : start + _QUERIES_AT_ONCE]
-            if self._approximate is None:
-                nearest = (part @ self._vectors.T).topk(count).indices.numpy()
-            else:
-                nearest = self._approximate.search(part.numpy(), count)[1]
-            for vector, near, phrase in zip(part, nearest, terms[start:], strict=False):
-                spelled = self.spelling.likeness(phrase)
-                names = np.union1d(near[near >= 0], torch.from_numpy(spelled).topk(count).indices.numpy())
-                meant = (self.name_vectors[names].float().cpu() * vector).sum(-1).clamp(0, 1).numpy()
-                likeness = self.settings.spelling_share * spelled[names] + (1 - self.settings.spelling_share) * meant
-                short = np.array([self.spelling.shortfall(phrase, name) for name in names.tolist()])
-                found.append((names, likeness * (1 - self.settings.shortfall_cost * short)))
-        return found
+    def nearest(self, vectors: Tensor) -> np.ndarray:
+        """For each vector, the nearest names. An approximate search fills up with -1."""
+        count = min(self.settings.names_considered, len(self.name_vectors))
+        if self._approximate is not None:
+            return self._approximate.search(vectors.cpu().numpy(), count)[1]
+        parts = [
+            (part @ self._vectors.to(part.device).T).topk(count).indices for part in vectors.split(_QUERIES_AT_ONCE)
+        ]
+        return torch.cat(parts).cpu().numpy()
+
+    @staticmethod
+    def cosines(table: Tensor, rows: Sequence[np.ndarray], vectors: Tensor, floor: float) -> list[np.ndarray]:
+        """Of each vector with its rows of a table, on a scale where unrelated texts, whose cosine is `floor`, get 0."""
+        sizes = torch.tensor(list(map(len, rows)), device=table.device)
+        chosen = table[torch.from_numpy(np.concatenate(rows)).to(table.device)].float()
+        cosines = (chosen * vectors.to(table.device).repeat_interleave(sizes, dim=0)).sum(-1).cpu().numpy()
+        return np.split((cosines - floor) / (1 - floor), sizes.cumsum(0)[:-1].tolist())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .dictionary_abbreviations import find_definitions, find_uses
+from .dictionary_capitals import lines_in_capitals
 from .linker_spelling import SpellingIndex, Word, terms_of, words_of
 from .reading_words import SENTENCE_BREAK
 
@@ -27,19 +28,32 @@ class Span(NamedTuple):
     phrase: str
 
 
+def _without_shouting(text: str) -> str:
+    """A line in capitals is read in lower case, with the same offsets. The A of VITAMIN A stays a name."""
+    parts, done = list[str](), 0
+    for start, end in lines_in_capitals(text):
+        lower = re.sub(r"[^\Wİ]{2,}", lambda word: word[0].lower(), text[start:end])
+        parts, done = [*parts, text[done:start], lower], end
+    return "".join([*parts, text[done:]])
+
+
 class Passage:
     def __init__(self, text: str, spelling: SpellingIndex, is_common: Callable[[str], bool]) -> None:
-        self.text, self._spelling, self._settings = text, spelling, spelling.settings
-        self._words = words_of([text])[0]
+        self.text, self._spelling, self._settings = _without_shouting(text), spelling, spelling.settings
+        self._words = words_of([self.text], self._settings.is_english)[0]
         self._sentence_starts = [0, *(each.end() for each in SENTENCE_BREAK.finditer(text)), len(text)]
         definitions = [each for each in find_definitions(text) if each.start is not None]
         self.abbreviations = {
-            (start, end): (definition.start, definition.end) for start, end, definition in find_uses(text, definitions)
+            (start, end): (each.start or 0, each.end) for start, end, each in find_uses(text, definitions)
         }
+        text = self.text
         edits = {span: text[slice(*long_form)] for span, long_form in self.abbreviations.items()}
         written = {(word.start, word.end): text[word.start : word.end] for word in self._words}
         mended = {word: new for word in set(written.values()) if (new := spelling.mended(word)) and not is_common(word)}
         edits = {span: mended[word] for span, word in written.items() if word in mended} | edits
+        self._edits = sorted((start, end, new) for (start, end), new in edits.items())
+        # A long form may hold another abbreviation: attenuated FAP (AFAP).
+        edits |= {span: self.span(*long_form).phrase for span, long_form in self.abbreviations.items()}
         self._edits = sorted((start, end, new) for (start, end), new in edits.items())
 
     def span(self, start: int, end: int) -> Span:
@@ -60,6 +74,18 @@ class Passage:
             if stop - first <= 3 * reach
             else (max(first, span.start - reach), min(stop, span.end + reach))
         )
+
+    def terms_in(self, start: int, end: int) -> set[str]:
+        words = self._words[bisect_left(self._words, (start,)) : bisect_left(self._words, (end,))]
+        return set(self._spelling.canonical([word.term for word in words if word.term]))
+
+    def neighbours(self, span: Span) -> list[str]:
+        """The terms right before and after a span. Each is empty unless only a space or a hyphen parts them."""
+        first, stop = bisect_left(self._words, (span.start,)), bisect_left(self._words, (span.end,))
+        return [
+            self._words[index].term if 0 <= index < len(self._words) and self.text[gap : gap + 1] in " -" else ""
+            for index, gap in ((first - 1, span.start - 1), (stop, span.end))
+        ]
 
     def _runs_from(self, first: int) -> Iterator[Word]:
         """The words at which a span may end that begins with this one."""
@@ -99,8 +125,8 @@ class Passage:
     def _likeness(self, spans: list[Span]) -> dict[str, float]:
         phrases = list(dict.fromkeys(span.phrase for span in spans))
         return {
-            phrase: float(self._spelling.likeness(terms).max()) if any(map(str.isalpha, phrase)) else 0
-            for phrase, terms in zip(phrases, terms_of(phrases), strict=True)
+            phrase: self._spelling.best_likeness(terms) if any(map(str.isalpha, phrase)) else 0
+            for phrase, terms in zip(phrases, terms_of(phrases, self._settings.is_english), strict=True)
         }
 
     def conjuncts(self, spans: list[Span]) -> list[Span]:

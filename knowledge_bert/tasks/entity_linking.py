@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -12,10 +12,11 @@ from transformers import DataCollatorForTokenClassification
 from ..data.linked_spans import LinkedSpan, as_in_graph, count_right, link_scores, read_linked
 from ..data.sources import Source
 from ..runtime.configuration import KnowledgeBertConfig
+from ..runtime.decisions import ACCEPT, TARGET_ACCURACY
 from ..runtime.decoding import Example, Features, Forward, Prediction
 from ..runtime.dictionary_lexicon import Lexicon, Link
-from ..runtime.linker import BEGINS, INSIDE, OUTSIDE
 from ..runtime.linker_spans import Passage
+from ..runtime.linker_tags import BEGINS, INSIDE, OUTSIDE
 from ..runtime.modeling import ModelWithHead
 from ..runtime.modeling_linking import KnowledgeBertForEntityLinking
 from ..runtime.pipeline_linking import LinkDecoder
@@ -46,15 +47,17 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
     collator_class = DataCollatorForTokenClassification
     names_entities = True
     mention_keys = {"entity_id": "predicted_label", "name": "predicted_name"}
+    judgement_keys = ("confidence", "decision", "negated")
     priors = ("graph", "names")
-    own_flags = ("nested_mentions",)
+    own_flags = ("nested_mentions", "target_accuracy")
     hub_task = "token-classification"
-    limit = "A score ranks and filters links, and is no calibrated probability. A negated mention is linked too."
+    limit = "A mention that shares no spelling with any name is not found. A negated one is linked too, and marked."
 
     def __init__(self, tokenizer: KnowledgeBertTokenizer, config: KnowledgeBertConfig, **overrides: Any) -> None:
         super().__init__(tokenizer, config, **overrides)
         assert tokenizer.lexicon is not None
         self._lexicon: Lexicon = tokenizer.lexicon
+        self.held_out: set[str] = set()  # texts that the tagger must not learn
 
     @classmethod
     def read(cls, source: Source) -> Iterable[Example]:
@@ -64,7 +67,10 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
     def configure(cls, examples: Sequence[Example], settings: Mapping[str, Any], known: Labels) -> Head:
         # One stray overlap does not show that the corpus nests its mentions.
         nests = {"nested_mentions": 10 * sum(map(_overlap, examples)) >= len(examples)} if examples else {}
-        return Head({"id2label": {OUTSIDE: "O", BEGINS: "B-mention", INSIDE: "I-mention"}}, {**nests, **settings})
+        return Head(
+            {"id2label": {OUTSIDE: "O", BEGINS: "B-mention", INSIDE: "I-mention"}},
+            {"target_accuracy": TARGET_ACCURACY, **nests, **settings},
+        )
 
     @classmethod
     def pack_for(cls, pack: KnowledgePack, grounding: Grounding) -> KnowledgePack:
@@ -74,6 +80,13 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
 
     def _wanted(self, example: Example) -> list[LinkedSpan]:
         return as_in_graph(example.label or (), self._lexicon)
+
+    def rows_of(self, example: Example) -> dict[tuple[int, int], list[int]]:
+        """For each labelled span, the rows of its entities."""
+        rows = defaultdict[tuple[int, int], list[int]](list)
+        for start, end, ids in self._wanted(example):
+            rows[start, end] += map(self._lexicon.row, ids)
+        return rows
 
     def fit_prior(self, grounding: Grounding, encoder: Encoder, splits: Splits, settings: FitSettings) -> Prior:
         from ..priors.linker import LinkerPrior
@@ -96,8 +109,8 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
         mentions = [
             [
                 (passage.span(start, end).phrase, row)
-                for start, end, ids in self._wanted(example)
-                for row in map(self._lexicon.row, ids)
+                for (start, end), of_span in self.rows_of(example).items()
+                for row in of_span
                 if row in rows
             ]
             for example in examples
@@ -109,7 +122,7 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
                 f"as {self._lexicon.entity_id(min(rows))}. Give the graph that the texts were labelled with."
             )
         self.settings[KEPT_MENTIONS] = self.settings.get(KEPT_MENTIONS, 0) + len(set().union(*mentions))
-        return prior.fit(mentions)
+        return prior.fit([(each.text, of_text) for each, of_text in zip(examples, mentions, strict=True)])
 
     def card_facts(self) -> list[tuple[str, object]]:
         kept = self.settings.get(KEPT_MENTIONS)
@@ -130,10 +143,11 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
 
     def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
         """The tagger learns the outermost mentions."""
-        texts, stride = [each.text for each in examples], self.settings.get("doc_stride")
+        learnt = [each for each in examples if each.text not in self.held_out]
+        texts, stride = [each.text for each in learnt], self.settings.get("doc_stride")
         features: list[Features] = []
-        inputs = tagger_inputs(self.tokenizer, texts, self.links(examples), self.max_length, stride)
-        for example, laid_out in zip(examples, inputs, strict=True):
+        inputs = tagger_inputs(self.tokenizer, texts, self.links(learnt), self.max_length, stride)
+        for example, laid_out in zip(learnt, inputs, strict=True):
             tags = [OUTSIDE] * len(laid_out.words)
             for start, end, _ in sorted(self._wanted(example), key=lambda each: each.start - each.end):
                 if (words := laid_out.words_in(start, end)) and not any(tags[word] for word in words):
@@ -143,13 +157,15 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
 
     def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]:
         predictions = super().predict_part(forward, examples, batch_size)
-        for example, prediction in zip(examples, predictions, strict=True):
-            if example.label is not None:
-                spans = [each[:2] for each in self._wanted(example)]
-                named = self.linker_of(forward).predict(example.text, spans, {"top_k": 5})["entities"]
-                prediction["ids_of_labelled_spans"] = [
-                    [one["entity_id"] for one in each["candidates"]] for each in named
-                ]
+        labelled = [
+            (each, prediction) for each, prediction in zip(examples, predictions, strict=True) if each.label is not None
+        ]
+        linker, spans = self.linker_of(forward), [[span[:2] for span in self._wanted(each)] for each, _ in labelled]
+        for (_, prediction), named in zip(
+            labelled, linker.name([each.text for each, _ in labelled], spans), strict=True
+        ):
+            rows = [linker.index.entity_rows[each.candidates["entity"][:5].tolist()].tolist() for each in named]
+            prediction["ids_of_labelled_spans"] = [list(map(self._lexicon.entity_id, each)) for each in rows]
         return predictions
 
     def _counts(self, prediction: Prediction, example: Example) -> tuple[int, int, int]:
@@ -164,10 +180,25 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
             for prediction, example in pairs
             for ranked, span in zip(prediction["ids_of_labelled_spans"], self._wanted(example), strict=True)
         ]
-        return link_scores(right, found, wanted) | {
-            f"accuracy_at_{rank}": sum(not ids.isdisjoint(ranked[:rank]) for ranked, ids in named) / max(wanted, 1)
-            for rank in (1, 5)
-        }
+        return (
+            link_scores(right, found, wanted)
+            | self._decision_scores(pairs)
+            | {
+                f"accuracy_at_{rank}": sum(not ids.isdisjoint(ranked[:rank]) for ranked, ids in named) / max(wanted, 1)
+                for rank in (1, 5)
+            }
+        )
+
+    def _decision_scores(self, pairs: Sequence[tuple[Prediction, Example]]) -> dict[str, float]:
+        if not self.settings.get("calibration"):
+            return {}
+        accepted = [
+            ({"entities": [one for one in each["entities"] if one["decision"] == ACCEPT]}, example)
+            for each, example in pairs
+        ]
+        right, count, _ = map(sum, zip(*(self._counts(*pair) for pair in accepted), strict=True))
+        share = count / max(sum(len(each["entities"]) for each, _ in pairs), 1)
+        return {"accepted_share": share} | ({"accepted_precision": right / count} if count else {})
 
     def item_score(self, prediction: Prediction, example: Example) -> tuple[float, float]:
         right, found, wanted = self._counts(prediction, example)
@@ -191,20 +222,19 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
         return {}
 
     def evidence(self, forward: Forward, example: Example, prediction: Prediction) -> dict[str, Any]:
-        linker, given = self.linker_of(forward), self.spans_to_name(example)
-        found = linker.find(example.text, self.settings) if given is None else linker.name(example.text, given)
+        names, (found,) = self.linker_of(forward).index.names, self.mentions(forward, [example])
         return {
             "explanation": [
                 {
                     **{key: entity[key] for key in ("start", "end", "entity_id")},
-                    "read_as": span.phrase,
-                    "nearest_name": linker.index.names[best.name],
-                    "likeness": best.likeness,
+                    "read_as": each.span.phrase,
+                    "nearest_name": names[each.candidates["name"][0]],
+                    "likeness": float(each.candidates["likeness"][0]),
                 }
-                for (span, (best, *_), _), entity in zip(found, prediction["entities"], strict=True)
+                for each, entity in zip(found, prediction["entities"], strict=True)
             ]
         }
 
 
 def _links_in(prediction: Prediction) -> list[tuple[int, int, str]]:
-    return [(each["start"], each["end"], each["entity_id"]) for each in prediction["entities"]]
+    return [(each["start"], each["end"], each["entity_id"]) for each in prediction["entities"] if each["entity_id"]]

@@ -10,17 +10,20 @@ _OF_A_SPAN = {"text": "predicted_mention", "start": "predicted_start", "end": "p
 
 class MentionTables:
     mention_keys: ClassVar[Mapping[str, str]]  # for each key that says what a mention is, its column
+    judgement_keys: ClassVar[tuple[str, ...]] = ()  # their columns have the same names
 
     @property
     def _columns(self) -> dict[str, str]:
-        return {**_OF_A_SPAN, **self.mention_keys, "score": "predicted_score"}
+        return {**_OF_A_SPAN, **self.mention_keys, "score": "predicted_score"} | {
+            key: key for key in self.judgement_keys
+        }
 
     def table_columns(self, per_mention: bool) -> list[str]:
         return list(self._columns.values()) if per_mention else ["predicted_mentions", "predicted_entities"]
 
     def table_cells(self, example: Example, prediction: Prediction, per_mention: bool) -> list[dict[str, Any]]:
         found = [
-            {key: each[key] for key in self._columns} | {"score": round(each["score"], 4)}
+            {key: round(each[key], 4) if isinstance(each[key], float) else each[key] for key in self._columns}
             for each in prediction["entities"]
         ]
         if per_mention:

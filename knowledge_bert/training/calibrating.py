@@ -199,17 +199,17 @@ def _unwatched(arguments: RunArguments, inputs: int, of_half: int) -> RunArgumen
 
 
 def describe_decisions(found: dict[str, Any]) -> str:
-    """What `Calibrator.finish` found, for the summary and the card."""
-    target, rows = found["target_accuracy"], found["held_out_rows"]
-    goal = f"{100 * target:g}% {found['measure']}"
+    """What a calibrator's `finish` found, for the summary and the card."""
+    target, rows, unit = found["target_accuracy"], found["held_out_rows"], found.get("unit", "row")
+    goal, nothing = f"{100 * target:g}% {found['measure']}", f"No {unit} is accepted"
     if found["hindrance"]:
-        return f"No row is accepted: {found['hindrance']}."
-    evidence = f"{rows:,} labelled rows, {_METHODS[found['method']]}"
+        return f"{nothing}: {found['hindrance']}."
+    evidence = f"{rows:,} labelled {unit}s, {_METHODS[found['method']]}"
     if rows < rows_needed(target) < math.inf:
-        return f"No row is accepted: it takes at least {rows_needed(target):,} labelled rows to show {goal}."
+        return f"{nothing}: it takes at least {rows_needed(target):,} labelled {unit}s to show {goal}."
     if not found["accepted_share"]:
-        return f"No row is accepted: {evidence}, do not show {goal} at any confidence. Label more rows."
+        return f"{nothing}: {evidence}, do not show {goal} at any confidence. Label more {unit}s."
     return (
-        f"About {found['accepted_share']:.0%} of the rows are accepted, with {CERTAINTY:.0%} certainty of {goal}. "
+        f"About {found['accepted_share']:.0%} of the {unit}s are accepted, with {CERTAINTY:.0%} certainty of {goal}. "
         f"That is estimated from {evidence}."
     )

@@ -13,12 +13,15 @@ from ..inference.coverage import Coverage
 from ..inference.explaining import show_predictions
 from ..priors.base import Prior
 from ..priors.grounding import Grounding
+from ..priors.linker import LinkerPrior
 from ..runtime.decoding import Features, TorchForward
 from ..tasks.base import Notes, Task, report_notes
+from ..tasks.entity_linking import EntityLinking
 from ..tasks.text_classification import TextClassification
 from .arguments import RunArguments
 from .blending import Blender, blender_for
 from .calibrating import Calibrator
+from .calibrating_links import LinkCalibrator
 from .card import card_of
 from .checks import check_head
 from .fine_tuning import fine_tune, plain_model, should_fine_tune
@@ -57,7 +60,9 @@ def run(arguments: RunArguments, path: Path, saves_model: bool = True, keeps_pac
 
         # Fit the prior, and fine-tune if that is wanted.
         prior = fit_prior(model, task, grounding, splits, arguments)
-        features, notes = _training_features(task, splits, prior, should_fine_tune(arguments, splits, prior))
+        fine_tunes = should_fine_tune(arguments, splits, prior)
+        calibrator = _calibrator(task, prior, fine_tunes, splits, arguments)
+        features, notes = _training_features(task, splits, prior, fine_tunes)
         blender = blender_for(model, task, prior, bool(features), arguments.fit_settings)
         report = _report(task, splits, notes) | {
             "prior": _describe_prior(grounding, prior, blender),
@@ -65,8 +70,7 @@ def run(arguments: RunArguments, path: Path, saves_model: bool = True, keeps_pac
             "settings": folder.settings,
         }
         folder.begin()
-        calibrator = _calibrator(task, prior, bool(features), splits, arguments)
-        if calibrator and features:
+        if isinstance(calibrator, Calibrator) and features:
             calibrator.rehearse(model, blender, len(features), folder)
         trainer = fine_tune(model, task, features, blender, arguments, splits, folder)
 
@@ -93,11 +97,14 @@ def run(arguments: RunArguments, path: Path, saves_model: bool = True, keeps_pac
 
 def _calibrator(
     task: Task, prior: Prior | None, fine_tunes: bool, splits: Splits, arguments: RunArguments
-) -> Calibrator | None:
+) -> Calibrator | LinkCalibrator | None:
     """None where the model makes no decisions, or stays as it was."""
+    splits = splits if arguments.schedule.do_train else splits._replace(train=[])
+    if isinstance(task, EntityLinking) and isinstance(prior, LinkerPrior):
+        return LinkCalibrator(task, prior, splits.train, fine_tunes, arguments)
     if not isinstance(task, TextClassification) or not task.decides or not (prior or fine_tunes):
         return None
-    return Calibrator(task, prior, splits if arguments.schedule.do_train else splits._replace(train=[]), arguments)
+    return Calibrator(task, prior, splits, arguments)
 
 
 def _training_features(

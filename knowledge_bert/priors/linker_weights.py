@@ -1,0 +1,103 @@
+"""A linker's three linear models: where their weights start, and how they are fitted."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from ..runtime.linker_settings import Weights
+
+# `python benchmarks/linker_weights.py` fits these, on the training files of NCBI Disease and BC5CDR.
+RANKING = {
+    "likeness": 3.3,
+    "same_stems": 0.5,
+    "surplus": -0.2,
+    "other_number": -5.2,
+    "own_name": 0.5,
+    "spelling": 3.1,
+    "meaning": 7.4,
+    "generality": 0.7,
+    "linked": 0.5,
+    "named_elsewhere": 0.7,
+    "spelled_out": 6.2,
+    "context": 7.7,
+    "acronym_context": 13.9,
+    "name_texts": 0.8,
+    "entity_texts": 0.4,
+}
+FINDING = {
+    "constant": -7.8,
+    "nearest": 6.4,
+    "linked": 3.1,
+    "within_link": -3.8,
+    "breadth": -0.5,
+    "after_term": -1.0,
+    "next_breadth": -0.3,
+    "unsuited_word": -13.0,
+    "unsuited_acronym": -13.9,
+    "abbreviation": 0.6,
+    "many_names": 0.2,
+    "acronym": -1.7,
+    "reworded": 1.8,
+}
+FITTING = {"constant": -8.0, "nearest": 12.4}
+
+NEW_SETTINGS: dict[str, Any] = {
+    "ranking": RANKING,
+    "finding": FINDING,
+    "fitting": FITTING,
+    "least_spelling": 0.78,
+    "spelling_slack": 0.15,
+    "name_preference": 0.015,
+    "least_odds": -0.5,
+    "word_worth": 0.5,
+    "gives_none": True,
+}
+
+
+class Choice(NamedTuple):
+    """Some options, as records of features, and which of them are right. At least one is."""
+
+    options: np.ndarray
+    are_right: np.ndarray
+    weight: float = 1.0
+
+
+def yes_or_no(features: np.ndarray, is_yes: bool, weight: float = 1.0) -> Choice:
+    """`features` is one record. Against an option that has none, its logit is the log odds of a yes."""
+    return Choice(np.append(features, np.zeros(1, features.dtype)), np.array([is_yes, not is_yes]), weight)
+
+
+def records(rows: Sequence[dict[str, float]]) -> np.ndarray:
+    return np.array([tuple(row.values()) for row in rows], [(name, float) for name in (rows[0] if rows else ())])
+
+
+def fit_weights(choices: Iterable[Choice], start: Weights, free: Collection[str], stiffness: float) -> Weights:
+    """A softmax regression. Moving a `free` weight by its feature's spread costs `stiffness` nats, and others stay."""
+    if not (choices := list(choices)):
+        return start
+    names = list(dict.fromkeys([*free, *start]))
+    sizes = np.array([len(each.options) for each in choices])
+    exists = np.arange(sizes.max()) < sizes[:, None]
+    options, are_right = np.concatenate([each.options for each in choices]), np.zeros_like(exists)
+    are_right[exists] = np.concatenate([each.are_right for each in choices])
+    table, counts = np.column_stack([options[name] for name in names]), np.array([each.weight for each in choices])
+    first = np.array([start.get(name, 0) for name in names], float)
+    # In units of its spread, each feature is as easy to move. One that hardly varies here must not move far.
+    scaled = table[:, : len(free)] / (spreads := table[:, : len(free)].std(0).clip(0.1))
+
+    def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = np.full(exists.shape, -np.inf)
+        logits[exists] = table @ first + scaled @ steps
+        right = np.where(are_right, logits, -np.inf)
+        of_all, of_right = logsumexp(logits, 1, keepdims=True), logsumexp(right, 1, keepdims=True)
+        errors = counts[:, None] * (np.exp(logits - of_all) - np.exp(right - of_right))
+        return counts @ (of_all - of_right)[:, 0] + stiffness * steps @ steps, errors[
+            exists
+        ] @ scaled + 2 * stiffness * steps
+
+    steps = minimize(loss, np.zeros(len(free)), jac=True, method="L-BFGS-B").x
+    first[: len(free)] += steps / spreads
+    return dict(zip(names, first.round(3).tolist(), strict=True))
