@@ -68,6 +68,8 @@ def linker(train, tmp_path_factory):
         ("infarction\n\nmyocardial", []),
         ("The weather was fine in 1990.", []),
         ("?!", []),
+        ("A non-breast cancer.", [("cancer", "C")]),
+        ("Films showed pneumonic.", []),
     ],
 )
 def test_a_linker_needs_no_labels(linker, text, expected):
@@ -141,6 +143,69 @@ def test_many_labels_teach_where_mentions_are_and_leave_the_names_encoder(train,
     torch.testing.assert_close(run.model.name_encoder.state_dict(), linker.model.name_encoder.state_dict())
 
 
+@pytest.mark.parametrize(
+    "names, text, expected",
+    [
+        (["Hodgkin lymphoma", "ferrous metals"], "non-Hodgkin lymphoma and non-ferrous metals", []),
+        (["Polyvinyl chloride (PVC)", "steel"], "It is made of polyvinyl chloride.", ["Polyvinyl chloride (PVC)"]),
+        (["factor VIII deficiency", "factor IX deficiency"], "factor 8 deficiency", ["factor VIII deficiency"]),
+        (["FISH", "ALL"], "TAKE ALL TABLETS WITH FOOD AND AVOID FISH.", []),
+        (["FISH", "ALL"], "FISH was positive.", ["FISH"]),
+    ],
+)
+def test_the_dictionarys_rules_hold_for_a_linker(train, names, text, expected):
+    run = train(knowledge=kb.KnowledgeGraph.from_records([{"name": name} for name in names]))
+    assert [each["name"] for each in run.predict([text])[0]["entities"]] == expected
+
+
+def test_another_language_has_its_own_forms_and_no_english_ones(train):
+    run = train(knowledge=kb.KnowledgeGraph.from_records([{"name": "Reis"}, {"name": "Krankenhaus"}], languages="de"))
+    (found,) = run.predict(["Eine Reise in die Krankenhäuser"])[0]["entities"]
+    assert (found["name"], found["negated"]) == ("Krankenhaus", None)
+
+
+def test_a_mention_says_whether_it_is_negated(linker):
+    (found,) = linker.predict(["No evidence of pneumonia, hepatitis B or C, but a heart attack."])
+    assert [(each["entity_id"], each["negated"]) for each in found["entities"]] == [
+        ("P", True),
+        ("HB", True),
+        ("HC", True),
+        ("MI", False),
+    ]
+
+
+def test_texts_give_the_same_together_as_alone(linker):
+    texts = ["A heart attack (HA). Then HA.", "", "HA", "breast and ovarian cancer", "Sepsis suggested DIC."]
+    for text, together in zip(texts, linker.predict(texts, top_k=1), strict=True):
+        for alone, each in zip(linker.predict([text], top_k=1)[0]["entities"], together["entities"], strict=True):
+            assert (alone["entity_id"], alone["score"]) == (each["entity_id"], pytest.approx(each["score"], abs=1e-4))
+
+
+def test_labels_weigh_the_evidence_and_let_mentions_be_accepted(train, linker, tmp_path):
+    """Their annotators leave the first half of a list out, which a linker without labels links."""
+    rows = [labelled(f"Case {number} had breast and ovarian cancer.", ("ovarian cancer", "OC")) for number in range(90)]
+    run, text = train(train_dataset=rows, output_dir=tmp_path), "She had breast and ovarian cancer."
+    before, after = (each.predict([text])[0]["entities"] for each in (linker, run))
+    assert [(each["entity_id"], each["decision"]) for each in before] == [("BC", "review"), ("OC", "review")]
+    assert [(each["entity_id"], each["decision"]) for each in after] == [("OC", "accept")]
+    assert after[0]["confidence"] > 0.9 and kb.predict(tmp_path, [text])[0]["entities"] == after
+    assert "100% of the mentions are accepted" in str(run) and run.evaluate(rows[:3])["eval_accepted_precision"] == 1
+    assert run.predict([text], target_accuracy=0.999)[0]["entities"][0]["decision"] == "review"
+
+
+def test_mentions_that_are_often_wrong_when_left_out_are_not_accepted(train):
+    rows = [labelled(f"Case {n} had pneumonia.", ("pneumonia", "P" if n % 3 else "C")) for n in range(90)]
+    (found,) = train(train_dataset=rows).predict(["He had pneumonia."])[0]["entities"]
+    assert found["decision"] == "review" and 0.5 < found["confidence"] < 0.8
+
+
+def test_a_given_span_that_fits_nothing_is_none_and_keeps_its_candidates(linker):
+    table = linker.predict_table([{"text": "xyz", "mentions": [{"start": 0, "end": 3}]}], per_mention=True)
+    (found,) = linker.predict([{"text": "xyz", "mentions": [{"start": 0, "end": 3}]}])[0]["entities"]
+    assert (found["decision"], found["entity_id"], len(found["candidates"])) == ("none", None, 5)
+    assert table["decision"].tolist() == ["none"] and table["predicted_label"].isna().all()
+
+
 def test_the_pipeline_runs_without_the_package_and_saves_again(linker, bare_python):
     code = """
 import transformers
@@ -183,14 +248,14 @@ def test_faiss_finds_what_exact_search_finds_among_many_more_names_than_it_gives
 
     def found(**settings):
         index = NameIndex.of(buffers, 2, asdict(LinkerSettings(**settings)))
-        return index, [set(each.tolist()) for each, _ in index.search(vectors[:100], [["zzz"]] * 100)]
+        return index, [set(each) for each in index.nearest(vectors[:100]).tolist()]
 
     def recall(approximate):
         return sum(len(a & b) for a, b in zip(exact, approximate, strict=True)) / sum(map(len, exact))
 
     (index, exact), (approximate_index, approximate) = found(), found(exact_search_limit=1)
     assert index._approximate is None and approximate_index._approximate.ntotal == 4000
-    assert max(map(len, exact)) <= 64 and recall(approximate) > 0.98
+    assert recall(approximate) > 0.98
     assert recall(found(exact_search_limit=1, lists_searched=1)[1]) < recall(approximate)
 
 

@@ -157,4 +157,4 @@ class EntityLinker:
             order = self._chooser.in_context(each.span, each.candidates, of_candidates)
             each.candidates = each.candidates[order]
             if self._trust < 0.5 and each.is_ambiguous:
-                doubt_in_context(each, passage, self.settings.suiting_context - of_candidates[order[0]])
+                doubt_in_context(each, passage, of_candidates[order[0]], self.settings)

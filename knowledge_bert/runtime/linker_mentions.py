@@ -9,12 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from .linker_candidates import RANKING_FEATURES
-from .linker_settings import Weights, weigh
+from .linker_settings import LinkerSettings, Weights, weigh
 from .linker_spans import Passage, Span
 from .linker_spelling import SpellingIndex, is_acronym, terms_of
 from .linker_tags import Tags
 
-_CLOSE = 0.8  # the likeness from which other words may mean the same
 _TERMS_OF_A_CONTEXT = 3  # a sentence with fewer says little against a word
 
 
@@ -62,7 +61,8 @@ def described(
         features = dict(zip(RANKING_FEATURES, candidates[0].item()[-len(RANKING_FEATURES) :], strict=True)) | {
             "constant": 1,
             "nearest": nearest,
-            "reworded": 0 if is_word or candidates["linked"].any() else max(nearest - _CLOSE, 0) / (1 - _CLOSE),
+            **_of_new_wording(candidates, is_word),
+            "respelled": is_word and _differ_in_one_letter(passage.text[span.start : span.end], span.phrase),
             "terms": len(of_span),
             "one_word": is_word,
             "acronym": is_acronym(span.phrase),
@@ -76,12 +76,28 @@ def described(
             **dict.fromkeys(("within_link", "unsuited_word", "unsuited_acronym"), 0),
         }
         found.append(Found(span, candidates, features))
-    for outer, inner in _nested_pairs(found):
-        if outer.features["linked"] and not nests:
+    for outer, inner in () if nests else _nested_pairs(found):
+        if outer.features["linked"]:
             inner.features["within_link"] = 1
-        if inner.features["nearest"] > outer.features["nearest"] and outer.features["surplus"]:
-            outer.features["reworded"] = 0  # it is like a name only by that part
     return found
+
+
+def _of_new_wording(candidates: np.ndarray, is_word: bool) -> dict[str, float]:
+    """How a span that the dictionary does not know differs from its nearest name."""
+    best, is_new = candidates[0], not candidates["linked"].any()
+    is_restated = (is_new and not is_word) * best["same_stems"]
+    return {
+        "restated": is_restated,  # "cirrhosis of the liver"
+        "reinflected": is_restated * (1 - best["likeness"]),  # what other endings cost it: "abnormal ears"
+        "derived": (is_new and is_word) * best["same_stems"],  # "ataxic"
+        "shortened": (is_new and not best["surplus"] and not best["same_stems"])
+        * (1 - best["shortfall"]),  # "Tay-Sachs"
+    }
+
+
+def _differ_in_one_letter(written: str, mended: str) -> bool:
+    """Such a word is more often another word than a typing error: "injections" and "infections"."""
+    return len(written) == len(mended) and sum(map(str.__ne__, written.lower(), mended.lower())) == 1
 
 
 def _nested_pairs(found: list[Found]) -> Iterator[tuple[Found, Found]]:
@@ -92,10 +108,12 @@ def _nested_pairs(found: list[Found]) -> Iterator[tuple[Found, Found]]:
                 yield outer, inner
 
 
-def doubt_in_context(found: Found, passage: Passage, misfit: float) -> None:
+def doubt_in_context(found: Found, passage: Passage, fit: float, settings: LinkerSettings) -> None:
     others = len(passage.terms_in(*passage.context(found.span))) - found.features["terms"]
-    name = "unsuited_acronym" if found.features["acronym"] else "unsuited_word"
-    found.features[name] = max(misfit, 0) * min(others / _TERMS_OF_A_CONTEXT, 1)
+    name, needed = "unsuited_word", settings.suiting_word
+    if found.features["acronym"]:
+        name, needed = "unsuited_acronym", settings.suiting_acronym
+    found.features[name] = max(needed - fit, 0) * min(others / _TERMS_OF_A_CONTEXT, 1)
 
 
 def agreeing(found: Sequence[Found], values: np.ndarray) -> np.ndarray:

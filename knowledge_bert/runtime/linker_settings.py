@@ -57,7 +57,8 @@ class LinkerSettings:
     close_contest: float = 5 / 3  # nearer than this in logits, the context decides between two entities
     # Mentions
     least_odds: float = 0  # log odds
-    suiting_context: float = 0.25  # with a lower cosine, a sentence speaks against a common word or an acronym
+    suiting_word: float = 0.25  # with a lower cosine, a sentence speaks against a common word
+    suiting_acronym: float = 0.25
     word_worth: float = 1.5  # in log odds, when spans overlap
     gives_none: bool = False
     # The tagger
