@@ -24,6 +24,7 @@ nav:
       - answer.md
       - relate.md
       - graphs.md
+      - encoders.md
       - ablation.md
       - demo.md
       - publishing.md

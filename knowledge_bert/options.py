@@ -133,7 +133,7 @@ class ReadingOptions:
         is_remembered=True,
     )
     target_accuracy: float | None = flag(
-        None, "A classifier's accepted rows are right at least this often (0.9).", is_remembered=True
+        None, "Accepted rows, or a linker's accepted mentions, are right this often (0.9).", is_remembered=True
     )
     max_eval_samples: int | None = flag(
         None, "Score a fixed sample of the examples; `predict` takes the first.", minimum=1

@@ -201,7 +201,7 @@ def test_mentions_that_are_often_wrong_when_left_out_are_not_accepted(train):
 
 def test_a_given_span_that_fits_nothing_is_none_and_keeps_its_candidates(linker):
     table = linker.predict_table([{"text": "xyz", "mentions": [{"start": 0, "end": 3}]}], per_mention=True)
-    (found,) = linker.predict([{"text": "xyz", "mentions": [{"start": 0, "end": 3}]}])[0]["entities"]
+    (found,) = linker.predict([{"text": "xyz", "mentions": [{"start": 0, "end": 3}]}], explain=True)[0]["entities"]
     assert (found["decision"], found["entity_id"], len(found["candidates"])) == ("none", None, 5)
     assert table["decision"].tolist() == ["none"] and table["predicted_label"].isna().all()
 
@@ -223,7 +223,9 @@ print(json.dumps(outputs))
 
 def test_predictions_serve_as_another_tasks_mentions(cli, backbone, linker, tmp_path):
     rows = [{"text": "pnuemonia", "label": "a"}, {"text": "ovarian cancer", "label": "b"}]
+    rows.append({"text": "xyz", "label": "a", "mentions": [{"start": 0, "end": 3}]})  # it fits nothing
     found = linker.predict(rows, nested_mentions=True)
+    del rows[-1]["mentions"]
     flags = {"task": "text-classification", "model_name_or_path": backbone(), "knowledge": linker.pack, "max_steps": 1}
     for given in (
         {"train_dataset": [row | {"mentions": each["entities"]} for row, each in zip(rows, found, strict=True)]},

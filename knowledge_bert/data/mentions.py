@@ -88,9 +88,8 @@ def _read_predictions(path: str, encoding: str) -> Iterator[Annotated]:
     """What an entity linker's `predict` wrote, or `link`."""
     for place, row in json_lines(path, encoding):
         try:
-            spans = [
-                (each["start"], each["end"], each["entity_id"]) for each in row.get("entities", row.get("mentions"))
-            ]
+            named = [each for each in row.get("entities", row.get("mentions")) if each["entity_id"] is not None]
+            spans = [(each["start"], each["end"], each["entity_id"]) for each in named]
             yield Annotated(None, row["text"], sorted(spans, key=lambda span: span[0] - span[1]))
         except (AttributeError, KeyError, TypeError):
             raise ValueError(f"{place} is no linked text. Give the output of `predict` or of `link`.") from None

@@ -18,7 +18,6 @@ from .linker_spelling import terms_of
 from .linker_tags import TAGS, Tags
 from .reading_words import tagger_inputs
 
-_TOKENS_TO_TELL = 8
 _WINDOWS_AT_ONCE = 32
 
 
@@ -62,8 +61,8 @@ class EntityLinker:
 
     def _has_token(self, phrase: str) -> bool:
         """Whether the backbone has a token for the whole phrase."""
-        empty, ids = plain_ids(self._tokenizer, ["", f" {phrase.lower()}"], _TOKENS_TO_TELL)
-        return len(ids) == len(empty) + 1 and self._tokenizer.unk_token_id not in ids
+        (ids,) = plain_ids(self._tokenizer, [f" {phrase.lower()}"], None)
+        return len(ids) == 1 and self._tokenizer.unk_token_id not in ids
 
     def _tags(self, texts: Sequence[str], settings: Mapping[str, Any]) -> Sequence[Tags | None]:
         if not self._trust:
