@@ -52,10 +52,11 @@ def of_bc5cdr(kind: str) -> list[dict[str, Any]]:
 def fitted(corpora: list[Corpus]) -> tuple[Weights, Weights]:
     rankings = (each for corpus in corpora for text in corpus.given for each in text.rankings())
     findings = (each for corpus in corpora for text in corpus.proposed for each in text.findings())
-    # These texts have few acronyms that they do not spell out. The weights of labelled names have no evidence here.
-    start = {name: RANKING[name] for name in ("name_texts", "entity_texts")}
+    # The dictionary's link is to stand unless much speaks against it, and no name is labelled here.
+    start = {name: RANKING[name] for name in ("linked", "name_texts", "entity_texts")}
     free = [name for name in RANKING if name not in start]
-    start["acronym_context"] = LinkerSettings().ranking["acronym_context"]
+    # Few acronyms here are not spelled out, and likeness is nearly the mean of two other features.
+    start |= {name: LinkerSettings().ranking[name] for name in ("acronym_context", "likeness")}
     return fit_weights(rankings, start, free, STIFFNESS), fit_weights(findings, {}, FINDING, STIFFNESS)
 
 

@@ -350,7 +350,7 @@ class InferenceOptions(ReadingOptions, TextFileOptions):
         "How many labels `scores` holds (10), or `candidates` (5); 0 for all.",
         minimum=0,
     )
-    batch_size: int = flag(32, "Inputs in a batch.", minimum=1)
+    batch_size: int | None = flag(None, "Inputs in a batch: 32 on a CPU, and 256 on a GPU.", minimum=1)
 
 
 TRAINING_GROUPS = ModelOptions, DataOptions, PriorOptions, OutputOptions, ScheduleOptions, PackOptions

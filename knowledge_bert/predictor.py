@@ -2,9 +2,10 @@
 
 import logging
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -16,12 +17,14 @@ from .data.sources import Source
 from .data.splits import NO_LABEL, at_most, labelled_only, read_with_usual_columns
 from .files.records import Sheet, Table, plain_records
 from .files.sheets import check_output, write_sheet
-from .inference.checkpoints import open_checkpoint
+from .inference.checkpoints import fingerprint_of, open_checkpoint
 from .inference.coverage import Coverage, describe_coverage
 from .inference.explaining import explain
+from .inference.journal import Journal, journal_for
 from .inference.reporting import Report, report_on
+from .inference.sharding import BLOCK, Answered, Ranks, answered, blocks_of, joining
 from .inference.suggesting import suggested
-from .inference.tables import Answered, as_frame, with_predictions
+from .inference.tables import as_frame, row_count, with_predictions
 from .options import InferenceOptions, pick
 from .runtime.decoding import Example, Forward, Prediction
 from .runtime.tokenization import KnowledgeBertTokenizer
@@ -33,7 +36,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_EXAMPLES_AT_ONCE = 1024
+_BATCH_ON_A_CPU, _BATCH_ON_AN_ACCELERATOR = 32, 256
 
 Name = str | os.PathLike
 Data = Name | Iterable[Any]
@@ -46,6 +49,7 @@ class _Reading(NamedTuple):
     options: InferenceOptions
     examples: Iterator[Example]
     table: Table | None
+    batch_size: int
 
 
 class Predictor:
@@ -83,31 +87,39 @@ class Predictor:
         """
         return list(self.stream(data, explain, options))
 
-    def stream(self, data: Data, explains: bool, given: Mapping[str, Any]) -> Iterator[Prediction]:
-        for example, prediction in self._answers(self._read(data, given), explains):
-            yield {"id": example.id, "text": example.text, **prediction}
+    def stream(
+        self, data: Data, explains: bool, given: Mapping[str, Any], sharded: bool = False
+    ) -> Iterator[Prediction]:
+        reading = self._read(data, given)
+        with joining(sharded) as ranks:
+            # The first block is small, so that its predictions come soon.
+            for example, prediction in self._answers(reading, reading.batch_size, ranks, explains):
+                yield {"id": example.id, "text": example.text, **prediction}
 
-    def _answers(self, reading: _Reading, explains: bool = False) -> Iterator[Answered]:
-        task, options, unread, _ = reading
+    def _answers(
+        self, reading: _Reading, first_block: int, ranks: Ranks, explains: bool = False, journal: Journal | None = None
+    ) -> Iterator[Answered]:
+        task, batch_size = reading.task, reading.batch_size
         in_full = task.but(top_k=0) if explains else task
-        # Only a part of the rows is ever held. The first is small, so that its predictions come soon.
-        coverage, notes, size = Coverage(task.tokenizer.lexicon), Counter[str](), options.batch_size
-        while examples := list(islice(unread, size)):
+        coverage, notes = Coverage(task.tokenizer.lexicon), Counter[str]()
+
+        def predict(examples: list[Example]) -> Iterator[Prediction]:
             try:
                 for example, prediction in zip(
-                    examples, task.predict(self._forward, examples, options.batch_size), strict=True
+                    examples, task.predict(self._forward, examples, batch_size), strict=True
                 ):
                     if explains:
-                        prediction["explanation"] = explain(
-                            in_full, self._forward, example, prediction, options.batch_size
-                        )
+                        prediction["explanation"] = explain(in_full, self._forward, example, prediction, batch_size)
                         prediction |= task.evidence(self._forward, example, prediction)
-                    notes.update(task.notes_on(prediction), **{"empty texts": not example.text.strip()})
-                    yield example, prediction
+                    yield prediction
                 coverage.add_examples(task, examples)
             finally:
                 task.forget()
-            size = max(options.batch_size, _EXAMPLES_AT_ONCE)
+
+        job = fingerprint_of(task, self._forward) if journal or ranks.size > 1 else ""
+        for example, prediction in answered(blocks_of(reading.examples, first_block), predict, ranks, job, journal):
+            notes.update(task.notes_on(prediction), **{"empty texts": not example.text.strip()})
+            yield example, prediction
         if summary := coverage.concluded(task, "given"):
             logger.info("Link coverage: %s.", describe_coverage(summary))
         report_notes(notes, "given")
@@ -120,30 +132,49 @@ class Predictor:
             data: As for `predict`.
             per_mention: For a tagger or a linker: repeat a row for each mention in it.
         """
-        frame = as_frame(self._sheet(data, per_mention, options), data)
+        frame = as_frame(self._sheet(self._read_table(data, options), per_mention, Ranks()), data)
         return frame if hasattr(data, "iterrows") else frame.reset_index(drop=True)
 
     @takes_options(InferenceOptions)
     def predict_file(
-        self, data: Data, output: Name, *, per_mention: bool = False, overwrite: bool = False, **options: Any
+        self,
+        data: Data,
+        output: Name,
+        *,
+        per_mention: bool = False,
+        overwrite: bool = False,
+        sharded: bool = False,
+        **options: Any,
     ) -> None:
         """Write what `predict_table` gives. Codes keep their zeros, and no text becomes a formula.
+
+        If it is stopped, the same call goes on from there.
 
         Args:
             data: As for `predict`.
             output: A file that ends in .csv, .tsv, .xlsx, .parquet or .jsonl.
             per_mention: As for `predict_table`.
             overwrite: Replace that file if it exists.
+            sharded: Share the rows out among a launcher's processes, which must all make this call. The first writes.
         """
-        check_output(output, overwrite)
-        write_sheet(self._sheet(data, per_mention, options), output)
+        reading = self._read_table(data, options)
+        with joining(sharded) as ranks:
+            if ranks.rank:
+                deque(self._answers(reading, BLOCK, ranks), maxlen=0)
+                return
+            check_output(output, overwrite)
+            with journal_for(Path(output)) as journal:
+                write_sheet(self._sheet(reading, per_mention, ranks, journal), output)
 
-    def _sheet(self, data: Data, per_mention: bool, given: Mapping[str, Any]) -> Sheet:
+    def _read_table(self, data: Data, given: Mapping[str, Any]) -> _Reading:
         if given.get("max_eval_samples"):
             raise ValueError("A table comes back with all of its rows. Remove --max_eval_samples.")
-        reading = self._read(data, {**given, "top_k": 10})
-        answers = tqdm(self._answers(reading), desc="Predicting", unit="row", delay=2)
-        return with_predictions(reading.task, reading.table, iter(answers), per_mention)
+        return self._read(data, {**given, "top_k": 10})
+
+    def _sheet(self, reading: _Reading, per_mention: bool, ranks: Ranks, journal: Journal | None = None) -> Sheet:
+        answers = self._answers(reading, BLOCK, ranks, journal=journal)
+        shown = tqdm(answers, "Predicting", row_count(reading.table), unit="row", delay=2, smoothing=0)
+        return with_predictions(reading.task, reading.table, iter(shown), per_mention)
 
     @takes_options(InferenceOptions)
     def suggest(
@@ -159,11 +190,9 @@ class Predictor:
         """
         if output is not None:
             check_output(output, overwrite)
-        task, reading, examples, table = self._read(data, options, unlabelled_rows=True)
+        task, _, examples, table, batch_size = self._read(data, options, unlabelled_rows=True)
         try:
-            sheet = suggested(
-                _classifier(task, "suggest"), self._forward, list(examples), table, count, reading.batch_size
-            )
+            sheet = suggested(_classifier(task, "suggest"), self._forward, list(examples), table, count, batch_size)
         finally:
             task.forget()
         rows = list(sheet.rows)
@@ -197,7 +226,7 @@ class Predictor:
         if summary := Coverage(task.tokenizer.lexicon).add_examples(task, examples).concluded(task, "given"):
             logger.info("Link coverage: %s.", describe_coverage(summary))
         report_notes(task.review(examples) + Counter({NO_LABEL: unlabelled}), "given")
-        unread = task.predict(self._forward, examples, options.batch_size)
+        unread = task.predict(self._forward, examples, reading.batch_size)
         predictions = list(tqdm(unread, total=len(examples), desc="Predicting", delay=1))
         metrics = {**task.metrics(predictions, examples), "samples": len(examples)}
         metrics |= {"unlabelled": unlabelled} if unlabelled else {}
@@ -229,7 +258,9 @@ class Predictor:
             examples = islice(examples, options.max_eval_samples)
         if options.mentions_file:
             examples = iter(with_mentions(examples, options.mentions_file, task.tokenizer.lexicon, options.encoding))
-        return _Reading(task, options, examples, opened[-1] if opened else None)
+        is_on_cpu = self.model is None or self.model.device.type == "cpu"
+        batch_size = options.batch_size or (_BATCH_ON_A_CPU if is_on_cpu else _BATCH_ON_AN_ACCELERATOR)
+        return _Reading(task, options, examples, opened[-1] if opened else None, batch_size)
 
 
 def _classifier(task: Task, method: str) -> TextClassification:
@@ -249,7 +280,7 @@ def load(
 
     Args:
         checkpoint: A folder or a Hub id, from `train` or `knowledge-bert export`.
-        device: Such as "cpu" or "cuda:1". By default an accelerator, if there is one.
+        device: Such as "cpu" or "cuda:1". By default any accelerator: under a launcher, the process's own.
         dtype: That of the encoder and the head, such as "bfloat16". The prior stays in float32.
         revision: A branch, a tag or a commit on the Hub.
     """

@@ -82,6 +82,11 @@ def test_mentions_nest_on_request_or_as_the_data_does(train):
     assert links(flat, text) == both[:1] and links(nested, text) == links(flat, text, nested_mentions=True) == both
 
 
+def test_where_mentions_nest_a_listed_word_reaches_to_what_it_shares(linker):
+    found = links(linker, "breast and ovarian cancer; hepatitis B or C", nested_mentions=True)
+    assert {("breast and ovarian cancer", "BC"), ("ovarian cancer", "OC"), ("hepatitis B or C", "HC")} <= set(found)
+
+
 def test_given_spans_are_named_in_their_order(linker):
     rows = [
         {

@@ -46,37 +46,45 @@ def ablate(recipe: str | None, **flags: Any) -> None:
     print(printable(str(knowledge_bert.ablate(recipe, **flags))))
 
 
-def evaluate(
-    checkpoint: str, file: str, report: Path | None, overwrite: bool, revision: str | None, **flags: Any
-) -> None:
+def _loaded(checkpoint: str, flags: dict[str, Any]) -> Any:
+    """It takes its own flags out."""
+    return knowledge_bert.load(checkpoint, **{name: flags.pop(name) for name in ("revision", "device", "dtype")})
+
+
+def evaluate(checkpoint: str, file: str, report: Path | None, overwrite: bool, **flags: Any) -> None:
     if report is None:
-        print_json(knowledge_bert.evaluate(checkpoint, file, revision=revision, **flags))
+        model = _loaded(checkpoint, flags)
+        print_json(model.evaluate(file, **flags))
         return
     from ..inference.reporting import check_page
 
     check_page(report, overwrite)
-    found = knowledge_bert.load(checkpoint, revision=revision).report(file, **flags)
+    model = _loaded(checkpoint, flags)
+    found = model.report(file, **flags)
     found.save(report, overwrite=overwrite)
     print_json(found.metrics)
     sys.stdout.flush()
     logger.info("\n%s\n\nThe report is in %s.", found, report)
 
 
-def predict(checkpoint: str, file: str, explain: bool, output: Path | None, revision: str | None, **flags: Any) -> None:
+def predict(checkpoint: str, file: str, explain: bool, output: Path | None, **flags: Any) -> None:
     if output is None and any([flags.pop("per_mention"), flags.pop("overwrite")]):
         raise ValueError("--per_mention and --overwrite are about a table. Name its file with --output.")
-    if output is None:
-        for prediction in knowledge_bert.load(checkpoint, revision=revision).stream(file, explain, flags):
-            print_json(prediction)
-    elif explain:
+    if output is not None and explain:
         raise ValueError("A table has no place for explanations. Remove --explain or --output.")
+    model = _loaded(checkpoint, flags)
+    sharded = "LOCAL_RANK" in os.environ  # a launcher sets it
+    if output is None:
+        for prediction in model.stream(file, explain, flags, sharded):
+            print_json(prediction)
     else:
-        knowledge_bert.load(checkpoint, revision=revision).predict_file(file, output, **flags)
+        model.predict_file(file, output, sharded=sharded, **flags)
         logger.info("Wrote %s.", output)
 
 
-def suggest(checkpoint: str, file: str, revision: str | None, **flags: Any) -> None:
-    rows = knowledge_bert.load(checkpoint, revision=revision).suggest(file, **flags)
+def suggest(checkpoint: str, file: str, **flags: Any) -> None:
+    model = _loaded(checkpoint, flags)
+    rows = model.suggest(file, **flags)
     if flags["output"] is None:
         for row in json.loads(rows.to_json(orient="records", date_format="iso")):
             print_json(row)
@@ -140,7 +148,14 @@ def export(checkpoint: str, output_dir: Path, overwrite_output_dir: bool, int8: 
 
 
 def demo(
-    checkpoint: str, host: str, port: int, output_dir: Path | None, overwrite_output_dir: bool, allow_restricted: bool
+    checkpoint: str,
+    host: str,
+    port: int,
+    output_dir: Path | None,
+    overwrite_output_dir: bool,
+    allow_restricted: bool,
+    device: str | None,
+    dtype: str | None,
 ) -> None:
     from ..knowledge.extras import require_extra
 
@@ -149,7 +164,9 @@ def demo(
     from ..showing.space import write_space
 
     if output_dir is None:
-        serve(checkpoint, host, port)
+        serve(checkpoint, host, port, device, dtype)
+    elif device or dtype:
+        raise ValueError("A Space runs on the hardware that you choose on the Hub. Remove --device and --dtype.")
     else:
         write_space(checkpoint, output_dir, overwrite_output_dir, allow_restricted)
         logger.info("Wrote a Space. To publish it: knowledge-bert push %s YOUR_NAME/YOUR_SPACE", output_dir)

@@ -147,6 +147,10 @@ def make_parser(*more_groups: type) -> argparse.ArgumentParser:
     demo.add_argument("--overwrite_output_dir", action="store_true", help="Replace what is in output_dir.")
     demo.add_argument("--allow_restricted", action="store_true", help="Put a licensed graph's content in the Space.")
 
+    for each in evaluate, predict, suggest, demo:
+        each.add_argument("--device", help="Such as cpu or cuda:1. By default a GPU, if there is one.")
+        each.add_argument("--dtype", help="That of the encoder: float32 (the default), bfloat16 or float16.")
+
     push = command("push", "Upload a checkpoint, a pack or a Space to the Hub.")
     push.add_argument("folder", type=Path, help="A checkpoint, an export, a pack or a Space.")
     push.add_argument("repo_id", help="The repository, which is made if it does not exist.")

@@ -1,7 +1,10 @@
 """Open a saved checkpoint, in PyTorch or ONNX, to evaluate, predict, edit or export."""
 
+import json
 import math
+import os
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from transformers import BatchEncoding
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..knowledge.extras import require_extra
+from ..knowledge.indexing import digest
 from ..loading import load_config, load_model, load_tokenizer
 from ..runtime.configuration import KnowledgeBertConfig
 from ..runtime.decoding import Forward, TorchForward, joined
@@ -47,12 +51,19 @@ def open_task(name: str, revision: str | None = None) -> tuple[Task, str]:
     return task(load_tokenizer(folder, config), config), folder
 
 
+def _best_device() -> torch.device:
+    if (accelerator := torch.accelerator.current_accelerator(check_available=True)) is None:
+        return torch.device("cpu")
+    rank = os.environ.get("LOCAL_RANK")
+    return accelerator if rank is None else torch.device(accelerator.type, int(rank) % torch.accelerator.device_count())
+
+
 def open_checkpoint(name: str, device: Any, dtype: Any, revision: str | None) -> tuple[Task, Forward]:
     precision = getattr(torch, dtype, None) if isinstance(dtype, str) else dtype
     if dtype and precision not in (torch.float32, torch.bfloat16, torch.float16):
-        raise ValueError(f"dtype={dtype!r} is not known. Choose from: float32, bfloat16, float16.")
+        raise ValueError(f"The dtype {dtype!r} is not known. Choose from: float32, bfloat16, float16.")
     try:
-        place = torch.empty(0, device=device or torch.accelerator.current_accelerator(check_available=True)).device
+        place = torch.empty(0, device=device or _best_device()).device
     except (RuntimeError, AssertionError) as error:
         raise ValueError(f"The device {device!r} cannot be used ({error}). Give 'cpu', or leave it out.") from error
     task, folder = open_task(name, revision)
@@ -70,6 +81,16 @@ def open_checkpoint(name: str, device: Any, dtype: Any, revision: str | None) ->
     return type(task)(task.tokenizer, model.config), TorchForward(model)
 
 
+def fingerprint_of(task: Task, forward: Forward) -> str:
+    """Of all that decides a prediction, but the text."""
+    described = json.dumps([task.settings, task.fingerprint, task.config.id2label, task.config.prior], default=str)
+    if isinstance(forward, _OnnxForward):
+        weights = (np.fromfile(each, np.uint8) for each in sorted(forward.path.parent.glob(f"{ONNX_FILE}*")))
+    else:
+        weights = (each.cpu().flatten().view(torch.uint8).numpy() for each in forward.model.state_dict().values())
+    return digest(chain([np.frombuffer(described.encode(), np.uint8)], weights))
+
+
 class _OnnxForward:
     model = None
 
@@ -81,7 +102,7 @@ class _OnnxForward:
             self._session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors have no base class of their own
             raise ValueError(f"{path} is damaged ({error}). Export it again.") from error
-        self._threads = torch.get_num_threads()
+        self.path, self._threads = path, torch.get_num_threads()
         self._pool = ThreadPoolExecutor(self._threads)  # its threads end when this is dropped
 
     def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> np.ndarray:

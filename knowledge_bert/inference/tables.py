@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..files.records import Sheet, Table, column_key
 from ..files.sheets import distinct_names, value_of
-from ..runtime.decoding import Example, Prediction
 from ..tasks import Task
+from .sharding import Answered
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Answered = tuple[Example, Prediction]
 
 
 def _unused_names(names: Sequence[str], taken: Iterable[str]) -> list[str]:
@@ -61,6 +59,11 @@ def with_predictions(
 
     columns = [*sheet.columns, *to_fill, *_unused_names(names, sheet.columns)]
     return sheet._replace(columns=columns, rows=joined(), own_columns=len(sheet.columns))
+
+
+def row_count(table: Table | None) -> int | None:
+    """For a progress bar. It reads the table once more, which costs little beside predicting."""
+    return sum(1 for _ in table.as_written().rows) if table and table.as_written else None
 
 
 def as_frame(sheet: Sheet, data: Any) -> "pd.DataFrame":

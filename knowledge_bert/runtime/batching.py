@@ -13,7 +13,7 @@ from .modeling_families import max_positions
 from .modeling_pooling import SentencePooling
 from .tokenization_layout import lock_of
 
-_TOKENS_A_BATCH = 1024
+_TOKENS_A_BATCH, _TOKENS_ON_AN_ACCELERATOR = 1024, 32_768
 _PADDING_A_BATCH = 100
 
 
@@ -37,9 +37,10 @@ def pool_inputs(
     vectors = torch.zeros(len(inputs), pooling.width if pooling else encoder.config.hidden_size)
     lengths = np.array([len(each["input_ids"]) for each in inputs])
     waiting = np.argsort(-lengths, kind="stable")
+    tokens = _TOKENS_A_BATCH if encoder.device.type == "cpu" else _TOKENS_ON_AN_ACCELERATOR
     while len(waiting):
         longest = lengths[waiting[0]]
-        rows, waiting = np.split(waiting, [max(_TOKENS_A_BATCH // longest, 1)])
+        rows, waiting = np.split(waiting, [max(tokens // longest, 1)])
         batch = {"attention_mask": torch.tensor(np.arange(longest) < lengths[rows, None], device=encoder.device).long()}
         for name in inputs[0].keys() - {"attention_mask"}:
             filler = [tokenizer.pad_token_id if name == "input_ids" else 0]

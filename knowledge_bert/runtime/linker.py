@@ -105,9 +105,10 @@ class EntityLinker:
     def propose(self, texts: Sequence[str], settings: Mapping[str, Any]) -> list[list[Found]]:
         """The spans that may be mentions, each with its features and its log odds. They overlap."""
         passages, tags, weights = self._passages(texts), self._tags(texts, settings), self.finding
-        spans = list(map(self._spans, passages, self._find_links(texts), tags))
+        nests = settings.get("nested_mentions", False)
+        spans = [self._spans(*each, nests) for each in zip(passages, self._find_links(texts), tags, strict=True)]
         proposed = [
-            described(*of_text, self._chooser.spelling, self._is_common, settings.get("nested_mentions", False))
+            described(*of_text, self._chooser.spelling, self._is_common, nests)
             for of_text in zip(passages, spans, self._ranked(texts, passages, spans), tags, strict=True)
         ]
         # Reading a sentence costs more than all else, so it is only for spans that would be linked.
@@ -124,14 +125,15 @@ class EntityLinker:
     def find(self, texts: Sequence[str], settings: Mapping[str, Any]) -> list[list[Found]]:
         return [self.select(each, self.finding, settings) for each in self.propose(texts, settings)]
 
-    def _spans(self, passage: Passage, links: list[Link], tags: Tags | None) -> list[Span]:
+    def _spans(self, passage: Passage, links: list[Link], tags: Tags | None, nests: bool) -> list[Span]:
         def is_plausible(start: int, end: int) -> bool:
             return tags is None or self._trust * tags.log_odds(start, end) > self.settings.least_tagger_odds
 
         bounds = [(start, end) for start, end, row in links if self._chooser.knows(row) and is_plausible(start, end)]
         spans = [passage.span(*each) for each in (*bounds, *(tags.spans() if tags else ()))]
         spans = list(dict.fromkeys(spans + passage.like_names(is_plausible)))
-        spans += [each for each in dict.fromkeys(passage.conjuncts(spans)) if is_plausible(each.start, each.end)]
+        conjuncts = passage.conjuncts(spans, nests and self.settings.lists_nest)
+        spans += [each for each in dict.fromkeys(conjuncts) if is_plausible(each.start, each.end)]
         terms = terms_of([passage.text[start:end] for start, end, _ in spans], self.settings.is_english)
         # Terms have no symbols, so the dictionary knows better whether C# or C is meant.
         ends = {(start, each): end for (start, end), each in zip(bounds, terms, strict=False)}

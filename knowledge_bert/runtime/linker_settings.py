@@ -48,6 +48,7 @@ class LinkerSettings:
     longest_span: int = 7  # in words, of a span that the dictionary lacks
     least_spelling: float = 0.68  # less alike in spelling, a span is not worth encoding
     spelling_slack: float = 0.2
+    lists_nest: bool = False  # where mentions nest, a listed word's span reaches to the words that it shares
     context_characters: int = 150
     # Candidates
     candidates: int = 20

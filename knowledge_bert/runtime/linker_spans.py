@@ -129,26 +129,34 @@ class Passage:
             for phrase, terms in zip(phrases, terms_of(phrases, self._settings.is_english), strict=True)
         }
 
-    def conjuncts(self, spans: list[Span]) -> list[Span]:
-        """Words that share a part of one of the `spans`: "breast" and ovarian cancer; hepatitis B and "C"."""
+    def conjuncts(self, spans: list[Span], reach_shared: bool) -> list[Span]:
+        """Words that share a part of one of the `spans`: "breast" and ovarian cancer; hepatitis B and "C".
+
+        With `reach_shared`, each span covers that part too, and so overlaps the other.
+        """
         words, found = self._words, []
+
+        def add(conjunct: Span, start: int, end: int) -> None:
+            reaching = Span(min(conjunct.start, start), max(conjunct.end, end), conjunct.phrase)
+            found.append(reaching if reach_shared else conjunct)
+
         for span in spans:
             first, stop = bisect_left(words, (span.start,)), bisect_left(words, (span.end,))
             if stop - first < 2 or words[first + 1].is_glued:
                 continue
             if words[first + 1].term:
                 head = self.span(words[first + 1].start, span.end).phrase
-                found += [self._joined("", word.start, word.end, head) for word in self._listed(first, -1)]
+                for word in self._listed(first, -1):
+                    add(self._joined("", word.start, word.end, head), *span[:2])
             lead = self.span(span.start, words[stop - 2].end).phrase
             is_designated = _DESIGNATOR.fullmatch(self.text, words[stop - 1].start, span.end)
             for word in self._listed(stop - 1, 1) if is_designated or not words[stop - 2].term else ():
                 if not is_designated or _DESIGNATOR.fullmatch(self.text, word.start, word.end):
-                    found.append(self._joined(lead, word.start, word.end, ""))
+                    add(self._joined(lead, word.start, word.end, ""), *span[:2])
         for pair in _DESIGNATED_PAIR.finditer(self.text):
             for end in {pair.end("near"), pair.end()}:
-                found.append(
-                    self._joined("", pair.start(), pair.end("first"), self.text[pair.end("second") : end].strip())
-                )
+                shared = self.text[pair.end("second") : end].strip()
+                add(self._joined("", pair.start(), pair.end("first"), shared), pair.start(), end)
                 found.append(self._joined("" if pair["again"] else pair["lead"], pair.start("again"), end, ""))
         likeness = self._likeness(found)
         return [span for span in found if likeness[span.phrase] >= self._settings.least_spelling]

@@ -1,8 +1,10 @@
 """The model that classifies a text or a pair."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import (
@@ -16,6 +18,11 @@ from .modeling import ModelWithHead
 from .modeling_families import mean_of_tokens
 from .modeling_prior import ClassPrior
 from .pipeline_classification import ClassificationPipeline
+
+
+def _in_float32(device: str) -> AbstractContextManager:
+    """A prior multiplies its cosines by 100 or so, and bfloat16 has under three digits."""
+    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
 
 
 @dataclass
@@ -70,15 +77,15 @@ class KnowledgeBertForSequenceClassification(ModelWithHead):
             logits = self.model.family.sequence_head(self.head, output, mask)
         evidence = fit = None
         if self.prior is not None:
-            pooled, table = self.model.sentence_pooling(output.backbone_state, mask), self.model.entity_table
-            vectors = None if table is None or knowledge_ids is None else table(knowledge_ids)
-            logits = logits.float() + self.prior(pooled, mask.bool(), input_ids, knowledge_ids, vectors).to(
-                logits.device
-            )
-            evidence = self.prior.evidence(pooled, logits) if output_evidence else None
-            fit = (
-                self.prior.fit(pooled, mask.bool(), None if vectors is None else knowledge_ids) if output_fit else None
-            )
+            with _in_float32(states.device.type):
+                pooled, table = self.model.sentence_pooling(output.backbone_state, mask), self.model.entity_table
+                vectors = None if table is None or knowledge_ids is None else table(knowledge_ids)
+                of_prior = self.prior(pooled, mask.bool(), input_ids, knowledge_ids, vectors)
+                logits = logits.float() + of_prior.to(logits.device)
+                if output_evidence:
+                    evidence = self.prior.evidence(pooled, logits)
+                if output_fit:
+                    fit = self.prior.fit(pooled, mask.bool(), None if vectors is None else knowledge_ids)
         loss = None if labels is None else self._loss(logits, labels)
         return ClassifierOutputWithEvidence(loss, logits, output.hidden_states, output.attentions, evidence, fit)
 

@@ -36,8 +36,8 @@ def _taking(columns: tuple[str, ...], function: Callable[[dict[str, str]], Any])
     return call
 
 
-def make_app(name: str) -> Any:
-    viewer, visits = open_viewer(name), Visits()
+def make_app(name: str, device: str | None = None, dtype: str | None = None) -> Any:
+    viewer, visits = open_viewer(name, device, dtype), Visits()
 
     def show(row: dict[str, str]) -> str:
         try:
@@ -107,9 +107,9 @@ def make_app(name: str) -> Any:
     return app.queue(max_size=MAX_WAITING, api_open=False)
 
 
-def serve(name: str, host: str, port: int) -> None:
+def serve(name: str, host: str, port: int, device: str | None, dtype: str | None) -> None:
     """Until the process is interrupted."""
-    app = make_app(name)
+    app = make_app(name, device, dtype)
     try:
         app.launch(server_name=host, server_port=port, share=False, ssr_mode=False, footer_links=["api"])
     except (OSError, OverflowError) as error:

@@ -83,5 +83,9 @@ class ModelViewer(Viewer):
         return iter(self._predictor.predict(file))
 
 
-def open_viewer(name: str) -> Viewer:
-    return Viewer(open_pack(name).lexicon) if is_stored_pack(name) else ModelViewer(load(name))
+def open_viewer(name: str, device: str | None = None, dtype: str | None = None) -> Viewer:
+    if not is_stored_pack(name):
+        return ModelViewer(load(name, device=device, dtype=dtype))
+    if device or dtype:
+        raise ValueError(f"{name} is a pack, which has no model to run. Give no device or dtype.")
+    return Viewer(open_pack(name).lexicon)
