@@ -1,4 +1,4 @@
-"""Abstracts a second of MEDIC's linker, beside that of another version. Each makes its own linker, and they take turns."""
+"""Abstracts a second of MEDIC's linker, beside that of another version. Each makes its own, and they take turns."""
 
 import argparse
 import os
