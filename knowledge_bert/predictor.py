@@ -289,7 +289,14 @@ def load(
 
 @takes_options(InferenceOptions)
 def predict(
-    checkpoint: Name, data: Data, *, explain: bool = False, revision: str | None = None, **options: Any
+    checkpoint: Name,
+    data: Data,
+    *,
+    explain: bool = False,
+    revision: str | None = None,
+    device: str | None = None,
+    dtype: str | None = None,
+    **options: Any,
 ) -> list[Prediction]:
     """`load(checkpoint).predict(data)`.
 
@@ -298,17 +305,29 @@ def predict(
         data: A file, a DataFrame, a Dataset, or a list of texts or of dictionaries.
         explain: Add how each prediction moves when an entity is withheld.
         revision: As for `load`.
+        device: As for `load`.
+        dtype: As for `load`.
     """
-    return load(checkpoint, revision=revision).predict(data, explain=explain, **options)
+    return load(checkpoint, revision=revision, device=device, dtype=dtype).predict(data, explain=explain, **options)
 
 
 @takes_options(InferenceOptions)
-def evaluate(checkpoint: Name, data: Data, *, revision: str | None = None, **options: Any) -> dict[str, float]:
+def evaluate(
+    checkpoint: Name,
+    data: Data,
+    *,
+    revision: str | None = None,
+    device: str | None = None,
+    dtype: str | None = None,
+    **options: Any,
+) -> dict[str, float]:
     """`load(checkpoint).evaluate(data)`.
 
     Args:
         checkpoint: As for `load`.
         data: Labelled data: a file, a DataFrame, a Dataset or a list of dictionaries.
         revision: As for `load`.
+        device: As for `load`.
+        dtype: As for `load`.
     """
-    return load(checkpoint, revision=revision).evaluate(data, **options)
+    return load(checkpoint, revision=revision, device=device, dtype=dtype).evaluate(data, **options)

@@ -43,7 +43,8 @@ def _entry(heading: str, member: Any) -> str:
         flags = set(inspect.signature(member).parameters) - {*inspect.getargs(member.__code__).args, *rest}
         in_python = {name for name in flags if _FLAGS[name].metadata["in_python_only"]}
         text = re.sub(rf"\n    ({'|'.join(flags - in_python)}): .*", "", text)
-        text += f"\n    flags: Those of [the command](commands.md#{member.__name__})."
+        command = {"report": "evaluate"}.get(member.__name__, member.__name__.partition("_")[0])
+        text += f"\n    flags: Those of [the command](commands.md#{command})."
     text = re.sub(r"(?m)^(Args|Attributes):\n", lambda found: "Attributes:\n\n" if found[1] != "Args" else "", text)
     text = re.sub(r"(?m)^    (\w+): ", r"- `\1`: ", re.sub(r"\n {8}", " ", text))
     text = re.sub(r"docs/([\w-]+\.md)", r"[\1](\1)", text)

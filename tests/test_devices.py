@@ -15,6 +15,7 @@ from tiny import as_flags
 
 import knowledge_bert as kb
 from knowledge_bert.files.results import load_json, load_lines
+from knowledge_bert.runtime.decoding import TorchForward
 from knowledge_bert.runtime.fusions import FUSIONS
 from knowledge_bert.tasks import TASKS
 
@@ -94,6 +95,22 @@ def test_a_prior_stays_in_float32(drugs, tmp_path, device, dtype):
     for model in kb.load(tmp_path, device=device, dtype=dtype).model, stock:
         assert model.prior.bias.dtype == torch.float32
         torch.testing.assert_close(logits(model), expected, atol=1e-2, rtol=0)
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate", "suggest"])
+def test_a_command_runs_where_and_as_it_is_told(cli, trained, tmp_path, monkeypatch, device, command):
+    seen, forward = set(), TorchForward.__call__
+
+    def noted(self, *arguments, **options):
+        seen.add((self.model.device.type, self.model.dtype))
+        return forward(self, *arguments, **options)
+
+    folder, label = trained(), "calming" * (command == "evaluate")
+    monkeypatch.setattr(TorchForward, "__call__", noted)
+    (file := tmp_path / "rows.csv").write_text(f"text,label\nWe gave it today.,{label}\n")
+    cli(command, folder, file, device=device, dtype="bfloat16")
+    assert seen == {(device, torch.bfloat16)}
+    cli(command, folder, file, device="abacus", fails="The device 'abacus' cannot be used")
 
 
 def launch(device, processes, *command):

@@ -53,7 +53,7 @@ def test_a_linkers_prior_scores_names_and_learns_new_ones(parts, backbone):
     prior = LinkerPrior.of_graph(grounding, Encoder(kb.KnowledgeBertModel.from_backbone(backbone(), pack), tokenizer))
     drug = of_kind(pack, "calming")[0]
     assert prior.scores([drug])[0][drug] > 0.99 and TEXT not in prior.scores([TEXT])[0]
-    assert prior.fit([[(TEXT, pack.lexicon.row(drug))]]).scores([TEXT])[0][TEXT] > 0.99
+    assert prior.fit([(TEXT, [(TEXT, pack.lexicon.row(drug))])]).scores([TEXT])[0][TEXT] > 0.99
 
 
 @pytest.fixture(scope="module")

@@ -167,7 +167,7 @@ def test_two_ranks_give_the_results_of_one(cli, drugs, backbone, tmp_path, task)
         "num_train_epochs": 2,
         "fusion_learning_rate": 1e-3,
         "max_eval_samples": 33,
-        **({"max_seq_length": 10, "pooling": "backbone"} if task == "text-classification" else {}),
+        **({"max_seq_length": 10, "max_windows": 1, "pooling": "backbone"} if task == "text-classification" else {}),
     }
     cli("train", **flags, per_device_train_batch_size=16, output_dir=tmp_path / "one")
     with socket.create_server(("127.0.0.1", 0)) as free:

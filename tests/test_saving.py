@@ -89,7 +89,9 @@ def writers(cli, drugs, backbone, graph, tmp_path_factory):
         "train": lambda folder, version: kb.train(**flags[version], output_dir=folder, overwrite_output_dir=True),
         "edit": edit,
         "export": lambda folder, version: kb.cli.commands.export(str(store / str(version)), folder, True, False),
-        "space": lambda folder, version: kb.cli.commands.demo(str(store / str(version)), "", 0, folder, True, False),
+        "space": lambda folder, version: kb.cli.commands.demo(
+            str(store / str(version)), "", 0, folder, True, False, None, None
+        ),
     }
 
 

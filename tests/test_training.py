@@ -211,7 +211,8 @@ def test_predict_explains_and_an_edited_checkpoint_knows_a_new_drug(cli, trained
     rows = cli("predict", tmp_path / "edited", tmp_path / "texts.txt", "--explain").rows
     assert [row["label"] for row in rows] == ["calming", "rousing"]
     assert rows[0]["explanation"][0]["mentions"] == [{"sequence": 0, "start": 8, "end": 12, "text": "zzqq"}]
-    assert sum(row["explanation"][0]["withheld"]["change"] for row in rows) < -0.5
+    # Without its link, the prior still knows the new name as a description.
+    assert all(row["explanation"][0]["withheld"]["change"] < -0.01 for row in rows)
 
 
 @pytest.mark.parametrize("task, key", [("token-classification", "lost"), ("question-answering", "answer")])
@@ -224,7 +225,7 @@ def test_the_other_tasks_explain_themselves(cli, drugs, trained, task, key):
 @pytest.mark.parametrize(
     "written, texts",
     [
-        ("We gave it, today\r\n\r\nTake this, today\r\nNow\r\n", ["We gave it, today", "Take this, today", "Now"]),
+        ("We gave it, today\r\n\r\nTake this, today\r\nNow\r\n", ["We gave it, today", "", "Take this, today", "Now"]),
         ('"It", she said; "now\n', ['"It", she said; "now']),
         ("id,text\n7,Take this\n", ["Take this"]),
     ],

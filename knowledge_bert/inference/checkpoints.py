@@ -4,7 +4,7 @@ import json
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from transformers import BatchEncoding
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..knowledge.extras import require_extra
-from ..knowledge.indexing import digest
 from ..loading import load_config, load_model, load_tokenizer
 from ..runtime.configuration import KnowledgeBertConfig
 from ..runtime.decoding import Forward, TorchForward, joined
@@ -88,7 +87,10 @@ def fingerprint_of(task: Task, forward: Forward) -> str:
         weights = (np.fromfile(each, np.uint8) for each in sorted(forward.path.parent.glob(f"{ONNX_FILE}*")))
     else:
         weights = (each.cpu().flatten().view(torch.uint8).numpy() for each in forward.model.state_dict().values())
-    return digest(chain([np.frombuffer(described.encode(), np.uint8)], weights))
+    hasher = sha256(described.encode())
+    for each in weights:
+        hasher.update(each.data)
+    return hasher.hexdigest()
 
 
 class _OnnxForward:
