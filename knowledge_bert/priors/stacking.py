@@ -36,7 +36,7 @@ def stack(
 
     Only the `signed` scorers may count against a label.
     """
-    stacked, wanted = torch.from_numpy(np.stack(list(scores.values()), -1)), torch.from_numpy(targets)
+    stacked, wanted = torch.from_numpy(np.stack(list(scores.values()), -1, dtype=np.float32)), torch.from_numpy(targets)
     first = torch.tensor([*(start.scorers[name] for name in scores), start.best, start.offset], dtype=torch.float64)
     importance = torch.from_numpy(np.ones(len(wanted)) if row_weights is None else row_weights)
     misfit = functional.binary_cross_entropy_with_logits if is_multiple else functional.cross_entropy
