@@ -128,7 +128,6 @@ def test_links_lead_somewhere_and_flags_exist(page):
         "--only",
         "--repo-type",
         "--JSONf",
-        "--device",
         "--flags",
         "--index-url",
     }  # of other programs
