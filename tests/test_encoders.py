@@ -133,6 +133,16 @@ def test_a_checkpoint_reads_texts_as_its_prior_was_fitted(flags, texts, backbone
     assert loaded.model.config.task_settings["max_seq_length"] == 40
 
 
+@pytest.mark.slow
+def test_an_export_keeps_the_pooling_and_the_prompt(cli, flags, texts, backbone, tmp_path):
+    save_encoder(backbone(), tmp_path / "encoder", **LAYOUTS["two modes and two layers"] | LAYOUTS["a prompt"])
+    run = kb.train(**flags | {"model_name_or_path": tmp_path / "encoder"}, output_dir=tmp_path / "model")
+    cli("export", tmp_path / "model", output_dir=tmp_path / "export")
+    given = [texts[0], " ".join(texts[:3])]
+    for exported, expected in zip(kb.predict(tmp_path / "export", given), run.predict(given), strict=True):
+        assert exported["scores"] == pytest.approx(expected["scores"], abs=1e-3)
+
+
 @pytest.mark.parametrize("family", tiny.VOCABULARIES)
 def test_a_given_prompt_leaves_a_linkers_offsets_alone(graph, backbone, family):
     run = kb.train(task="entity-linking", model_name_or_path=backbone(family), knowledge=graph, prompt="take this now:")
