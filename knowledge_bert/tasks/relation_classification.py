@@ -92,8 +92,8 @@ class RelationClassification(RelationDecoder, TextClassification):
     def columns(self) -> tuple[str, ...]:
         return "text", *ROLES
 
-    def review(self, examples: Sequence[Example]) -> Notes:
-        notes = super().review(examples)
+    def _notes(self, examples: Sequence[Example], truncated: int) -> Notes:
+        notes = super()._notes(examples, truncated)
         # Some corpora label parts of words, so this is no error. But it is the only sign of shifted offsets.
         notes[_CUT_WORDS] = sum(cuts_a_word(each.text, span) for each in examples for span in each.spans)
         return notes

@@ -273,7 +273,9 @@ class TextClassification(ClassDecoder, Task):
         return np.bincount(numbers, minlength=len(self.labels))
 
     def review(self, examples: Sequence[Example]) -> Notes:
-        truncated = sum(each.is_cut for part in self.parts(examples) for each in self.windows(part))
+        return self._notes(examples, sum(each.is_cut for part in self.parts(examples) for each in self.windows(part)))
+
+    def _notes(self, examples: Sequence[Example], truncated: int) -> Notes:
         notes = Counter({self._truncation_note: truncated})
         if self.kind == REGRESSION or examples[0].label is None:
             return notes
@@ -303,15 +305,15 @@ class TextClassification(ClassDecoder, Task):
 
     def features(self, examples: Sequence[Example]) -> tuple[list[Features], Notes]:
         """Each window of a long text has the text's label."""
-        features = []
-        for windows, example in zip(self.windows(examples), examples, strict=True):
+        features, laid_out = [], [each for part in self.parts(examples) for each in self.windows(part)]
+        for windows, example in zip(laid_out, examples, strict=True):
             if self.kind == MULTIPLE:
                 labels: Any = np.zeros(len(self.labels), np.uint8)
                 labels[self.label_numbers(example)] = 1
             else:
                 labels = self._wanted(example) if self.kind == REGRESSION else self.label_numbers(example)[0]
             features += [{**inputs, "labels": labels} for inputs in windows.inputs]
-        return features, self.review(examples)
+        return features, self._notes(examples, sum(each.is_cut for each in laid_out))
 
     def _decode(self, logits: np.ndarray, example: Example, decider: Decider, fit_margin: float) -> Prediction:
         prediction = super()._decode(logits, example, decider, fit_margin)
