@@ -44,7 +44,7 @@ class ClassifierPrior(Prior):
         self._grounding, self._encoder, self._is_multiple, self._settings = grounding, encoder, is_multiple, settings
         pairs, graph = pairs_of(grounding, settings), grounding.pack.graph if grounding.pack else None
         descriptions = describe(
-            pairs, *wordings_of(pairs, grounding.labels, graph, grounding.names_only, settings), encoder
+            pairs, wordings_of(pairs, grounding.labels, graph, grounding.names_only, settings), encoder
         )
         self._members = grounding.members[: 0 if encoder.entity_table is None else None] * (not grounding.names_only)
         self._correction: np.ndarray | None = None

@@ -1,7 +1,9 @@
 """What the graph says of each label, as vectors and as words."""
 
+import math
 import re
 from collections import Counter
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +17,9 @@ from .grounding import Grounding
 from .settings import FitSettings
 from .texts import indicator_matrix
 
-# Encoding is what takes the time, so a large graph is sampled.
-_MAX_BELOW = 10_000
+_MAX_BELOW = 10_000  # a prediction compares its text with each of them
 _ALIASES_IN_ALL = 40_000
-_ALIASES_BELOW = 2
-_DEFINITION_CHARACTERS = 400
-_DEFINITION_CHARACTERS_BELOW = 160
+_DEFINITION_CHARACTERS, _CLAUSE_CHARACTERS = 400, 160
 _SENTENCES_IN_ALL = 5_000
 _CLAUSES_IN_ALL = 12_000
 _FEWEST_CLAUSES, _MOST_CLAUSES = 8, 40  # of each definition
@@ -32,6 +31,19 @@ _CLAUSE_BREAK = re.compile(r"\((?:except|excluding)\b[^()]*\)|[,;:()，；：（
 _CATCH_ALL = re.compile(r"(all )?others?|misc(ellaneous|\.)?|general|n\.?e\.?c\.?")
 
 Wording = dict[str, float]  # some ways to say an entity, with their weights
+
+
+class _Detail(NamedTuple):
+    """At most so much is said of an entity. Its definition is left out if it has `enough_aliases`."""
+
+    aliases: int
+    characters: int
+    sentences: int = 0
+    enough_aliases: float = math.inf
+
+
+_BELOW, _NAME_ALONE = _Detail(2, 160), _Detail(0, 0, enough_aliases=0)
+_BRIEF_ALIASES, _ENOUGH_ALIASES = 5, 3
 
 
 class Pairs(NamedTuple):
@@ -57,7 +69,22 @@ class Clauses(NamedTuple):
 
     rows: np.ndarray
     weights: np.ndarray
-    wordings: list[Wording]
+
+
+_NO_CLAUSES = Clauses(np.zeros(0, np.int64), np.zeros(0))
+
+
+class Wordings(NamedTuple):
+    """What is said of some `Pairs`.
+
+    Attributes:
+        full: One for each pair. All of their words count.
+        encoded: One for each pair, which is shorter in a large graph, and then one for each of the `clauses`.
+    """
+
+    full: list[Wording]
+    encoded: list[Wording]
+    clauses: Clauses = _NO_CLAUSES
 
 
 class Descriptions(NamedTuple):
@@ -73,7 +100,7 @@ class Descriptions(NamedTuple):
     weights: np.ndarray
     vectors: np.ndarray
     words: sparse.csr_matrix
-    clauses: Clauses = Clauses(np.zeros(0, np.int64), np.zeros(0), [])
+    clauses: Clauses = _NO_CLAUSES
 
     @property
     def whole_vectors(self) -> np.ndarray:
@@ -121,13 +148,15 @@ def pairs_of(grounding: Grounding, settings: FitSettings) -> Pairs:
     )
 
 
-def _wording(entity: dict[str, Any], aliases: int, characters: int, sentences: int) -> Wording:
+def _wording(entity: dict[str, Any], detail: _Detail) -> Wording:
     """Each kind of text weighs the same, however many there are."""
-    name, definition = entity["name"], entity["definition"]
+    name, characters = entity["name"], detail.characters
+    aliases = [alias for alias in entity["aliases"] if alias != name][: detail.aliases]
+    definition = entity["definition"] if len(aliases) < detail.enough_aliases else ""
     kinds = [
         [f"{name}: {definition[:characters]}" if definition else name],
-        [alias for alias in entity["aliases"] if alias != name][:aliases],
-        [each[:characters] for each in _SENTENCE_BREAK.split(definition) if each][:sentences]
+        aliases,
+        [each[:characters] for each in _SENTENCE_BREAK.split(definition) if each][: detail.sentences]
         if len(definition) > characters
         else [],
     ]
@@ -152,10 +181,11 @@ def _add_ancestors(wordings: list[Wording], graph: KnowledgeGraph, positions: np
     """The less an entity says of itself, the more its ancestors do. A name that others share says nearly nothing."""
     names, ancestors = graph.entities["name"], _ancestors(graph, positions)
     uses = Counter(name.casefold() for name in names.take(np.unique(positions)).to_pylist())
-    for wording, position, row in zip(wordings, positions.tolist(), ancestors, strict=True):
-        name, total = names[position].as_py(), sum(wording.values())
-        above = zip(names.take(row.indices).to_pylist(), row.data.tolist(), strict=True)
-        shares = [(each, share) for each, share in above if each != name]
+    above = list(zip(names.take(ancestors.indices).to_pylist(), ancestors.data.tolist(), strict=True))
+    for wording, name, bounds in zip(
+        wordings, names.take(positions).to_pylist(), pairwise(ancestors.indptr), strict=True
+    ):
+        total, shares = sum(wording.values()), [each for each in above[slice(*bounds)] if each[0] != name]
         times = (
             _OF_A_CATCH_ALL
             if _CATCH_ALL.fullmatch(name.casefold())
@@ -169,42 +199,53 @@ def _add_ancestors(wordings: list[Wording], graph: KnowledgeGraph, positions: np
 
 def wordings_of(
     pairs: Pairs, labels: list[str], graph: KnowledgeGraph | None, names_only: bool, settings: FitSettings
-) -> tuple[list[Wording], Clauses]:
-    entities = iter(graph.entities.take(pairs.entities[pairs.entities > 0] - 1).to_pylist() if graph else ())
+) -> Wordings:
+    """Encoding is what takes the time. So where there is too much, those below a label are encoded by name alone.
+
+    If that is still too much, a label's own entity is encoded by a few aliases in place of its definition.
+    """
+    entities = graph.entities.take(pairs.entities[pairs.entities > 0] - 1).to_pylist() if graph else []
+    bare = [{labels[label].replace("_", " "): 1.0} for label in pairs.labels[pairs.entities == 0]]
     roots = np.flatnonzero(pairs.is_root)
-    count = max(len(roots), 1)
-    of_root = min(_ALIASES_IN_ALL // count, 100), _DEFINITION_CHARACTERS, _SENTENCES_IN_ALL // count * (count < 1000)
-    of_others = _ALIASES_BELOW, _DEFINITION_CHARACTERS_BELOW, 0
-
-    def wording(label: int, row: int, is_root: bool) -> Wording:
-        if not row:
-            return {labels[label].replace("_", " "): 1.0}
-        entity = next(entities)
-        return {entity["name"]: 1.0} if names_only else _wording(entity, *(of_root if is_root else of_others))
-
-    wordings = list(map(wording, pairs.labels, pairs.entities, pairs.is_root))
     if graph is None or names_only or not len(roots):
-        return wordings, Descriptions._field_defaults["clauses"]
-    positions = pairs.entities[roots] - 1
-    if settings.ancestors_weight:
-        _add_ancestors([wordings[row] for row in roots], graph, positions, settings.ancestors_weight)
-    definitions = dict(zip(roots.tolist(), graph.entities["definition"].take(positions).to_pylist(), strict=True))
-    return wordings, _clauses_of(definitions if settings.clauses_weight else {}, pairs, wordings, settings)
+        return Wordings(*[[{each["name"]: 1.0} for each in entities] + bare] * 2)
+    positions, count = pairs.entities[roots] - 1, len(roots)
+
+    def worded(of_root: _Detail, of_others: _Detail) -> list[Wording]:
+        details = (of_root if is_root else of_others for is_root in pairs.is_root)
+        wordings = [*map(_wording, entities, details), *bare]
+        if settings.ancestors_weight:
+            _add_ancestors([wordings[row] for row in roots], graph, positions, settings.ancestors_weight)
+        return wordings
+
+    whole = _Detail(
+        min(_ALIASES_IN_ALL // count, 100), _DEFINITION_CHARACTERS, _SENTENCES_IN_ALL // count * (count < 1000)
+    )
+    encoded = full = worded(whole, _BELOW)
+    brief = whole._replace(aliases=min(whole.aliases, _BRIEF_ALIASES), enough_aliases=_ENOUGH_ALIASES)
+    for of_root in whole, brief:
+        if sum(map(len, set().union(*encoded))) > settings.characters_to_encode:
+            encoded = worded(of_root, _NAME_ALONE)
+    definitions = {row: entities[row]["definition"] for row in roots.tolist()} if settings.clauses_weight else {}
+    clauses, of_clauses = _clauses_of(definitions, pairs, encoded, settings)
+    return Wordings(full, encoded + of_clauses, clauses)
 
 
-def _clauses_of(definitions: dict[int, str], pairs: Pairs, wordings: list[Wording], settings: FitSettings) -> Clauses:
+def _clauses_of(
+    definitions: dict[int, str], pairs: Pairs, wordings: list[Wording], settings: FitSettings
+) -> tuple[Clauses, list[Wording]]:
     """Each clause is drawn halfway to its whole description, as it may say little alone."""
     most = min(_CLAUSES_IN_ALL // max(sum(map(bool, definitions.values())), 1), _MOST_CLAUSES)
     rows, weights, mixed = [], [], []
     for row, definition in definitions.items() if most >= _FEWEST_CLAUSES else ():
-        parts = (each.strip()[:_DEFINITION_CHARACTERS_BELOW] for each in _CLAUSE_BREAK.split(definition))
+        parts = (each.strip()[:_CLAUSE_CHARACTERS] for each in _CLAUSE_BREAK.split(definition))
         clauses = [each for each in dict.fromkeys(parts) if len(each.encode()) > 3][:most]
         total = sum(wordings[row].values())
         for clause in clauses if len(clauses) > 1 else ():
             rows.append(row)
             weights.append(pairs.weights[row] * settings.clauses_weight / len(clauses) ** 0.7)
             mixed.append(wordings[row] | {clause: total + wordings[row].get(clause, 0)})
-    return Clauses(np.array(rows, np.int64), np.array(weights), mixed)
+    return Clauses(np.array(rows, np.int64), np.array(weights)), mixed
 
 
 def _mixing(wordings: list[Wording]) -> tuple[list[str], sparse.csr_matrix]:
@@ -220,15 +261,12 @@ def vectors_of(wordings: list[Wording], encoder: Encoder) -> np.ndarray:
     return normalize(mixing @ normalize(encoder.encode(texts), copy=False))
 
 
-def describe(
-    pairs: Pairs, wordings: list[Wording], clauses: Clauses, encoder: Encoder, vectors: np.ndarray | None = None
-) -> Descriptions:
+def describe(pairs: Pairs, wordings: Wordings, encoder: Encoder, vectors: np.ndarray | None = None) -> Descriptions:
     """The wordings are encoded, unless their `vectors` are known."""
-    texts, mixing = _mixing(wordings + clauses.wordings)
+    count, clauses = len(wordings.full), wordings.clauses
+    texts, mixing = _mixing(wordings.full + wordings.encoded[count:])
     each = mixing @ indicator_matrix(encoder.token_ids(texts), encoder.vocabulary_size)
-    owners = indicator_matrix(clauses.rows[:, None].tolist(), len(wordings))
+    owners = indicator_matrix(clauses.rows[:, None].tolist(), count)
     # A clause may be from beyond the part of a definition that was encoded whole.
-    words = each[: len(wordings)].maximum((owners.T @ each[len(wordings) :]).minimum(0.5)).tocsr()
-    if vectors is None:
-        vectors = vectors_of(wordings + clauses.wordings, encoder)
-    return Descriptions(*pairs[:3], vectors, words, clauses)
+    words = each[:count].maximum((owners.T @ each[count:]).minimum(0.5)).tocsr()
+    return Descriptions(*pairs[:3], vectors_of(wordings.encoded, encoder) if vectors is None else vectors, words, clauses)

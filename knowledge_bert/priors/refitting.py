@@ -28,7 +28,7 @@ from .votes import votes_in
 _ROUNDING = 2e-3  # of half precision
 _MOVE_PENALTY = 0.1
 # Format 2 stores none of these.
-_EARLIER_SETTINGS = {"words_weight": 6.5, "ancestors_weight": 0, "clauses_weight": 0}
+_EARLIER_SETTINGS = {"words_weight": 6.5, "ancestors_weight": 0, "clauses_weight": 0, "characters_to_encode": 10**12}
 
 
 class Refitted(NamedTuple):
@@ -125,19 +125,16 @@ def refit_classifier(
         (np.ones(len(kept), np.float32), (sources[kept], kept)), (len(labels), len(sources))
     )
 
-    old_wordings, old_clauses = wordings_of(pairs, labels, edit.before, names_only, settings)
+    old_wordings = wordings_of(pairs, labels, edit.before, names_only, settings)
     vectors = unit_vectors(buffers["keys"], buffers["centre"]).numpy()
-    old = describe(pairs, old_wordings, old_clauses, encoder, vectors)
+    old = describe(pairs, old_wordings, encoder, vectors)
     members = roots if names_only else members_of(parents_matrix(edit.after), roots)
     new_pairs = pairs_of(Grounding(new_labels, roots, members), settings)
-    wordings, clauses = wordings_of(new_pairs, new_labels, edit.after, names_only, settings)
-    known = {
-        tuple(each.items()): vector for each, vector in zip(old_wordings + old_clauses.wordings, vectors, strict=True)
-    }
-    if unknown := [each for each in wordings + clauses.wordings if tuple(each.items()) not in known]:
+    wordings = wordings_of(new_pairs, new_labels, edit.after, names_only, settings)
+    known = {tuple(each.items()): vector for each, vector in zip(old_wordings.encoded, vectors, strict=True)}
+    if unknown := [each for each in wordings.encoded if tuple(each.items()) not in known]:
         known |= zip((tuple(each.items()) for each in unknown), vectors_of(unknown, encoder), strict=True)
-    vectors = np.stack([known[tuple(each.items())] for each in wordings + clauses.wordings])
-    new = describe(new_pairs, wordings, clauses, encoder, vectors)
+    new = describe(new_pairs, wordings, encoder, np.stack([known[tuple(each.items())] for each in wordings.encoded]))
 
     statistics = TextStatistics.behind(old, buffers["centre"].numpy(), buffers["word_rarity"].numpy())
     has_links = len(buffers["entity_rows"]) > 1
@@ -164,7 +161,7 @@ def refit_classifier(
     layers["text_weights"] = _moved(layers["text_weights"], new, old_labels)
     tensors = {name: torch.from_numpy(np.ascontiguousarray(each, np.float32)) for name, each in layers.items()}
     tensors |= graph_buffers(after, weight, learned @ renumbering)
-    return Refitted({**buffers, **tensors}, new_labels, sources, {"clauses": len(clauses.rows)})
+    return Refitted({**buffers, **tensors}, new_labels, sources, {"clauses": len(wordings.clauses.rows)})
 
 
 def _graph_weights(buffers: Mapping[str, Tensor], settings: FitSettings) -> dict[str, float]:

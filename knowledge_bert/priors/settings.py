@@ -43,6 +43,7 @@ class FitSettings:
         ancestors_weight: In the description of a label's own entity, of its ancestors' names.
         clauses_weight: Of the clauses of its definition, each of which is compared with a text too.
         size_power: A label's descriptions are divided by their total weight to this power.
+        characters_to_encode: Where the descriptions have more, shorter ones are encoded. All words still count.
         min_texts: A token counts as learned from texts only if this many distinct ones have it.
         gibberish_weight: How much a text's cosine with random letters takes from its fit.
         gibberish_limit: Few real texts have a higher cosine with those. Any excess is taken from the fit too.
@@ -95,6 +96,7 @@ class FitSettings:
     ancestors_weight: float = 0.45
     clauses_weight: float = 0.7
     size_power: float = 0.4
+    characters_to_encode: int = 800_000
     min_texts: int = 3
     gibberish_weight: float = 0.5
     gibberish_limit: float = 0.33
