@@ -1,7 +1,9 @@
 """What knowledge costs, and what the defaults save. Each case is timed beside its baseline."""
 
 import argparse
+import csv
 import json
+import os
 import random
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import tempfile
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +20,16 @@ import torch
 from common import MINILM, bc5cdr, data, mesh, race, report
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from knowledge_bert import KnowledgeBertForSequenceClassification, KnowledgeBertTokenizer, KnowledgePack, train
+from knowledge_bert import KnowledgeBertForSequenceClassification, KnowledgeBertTokenizer, KnowledgePack, load, train
 from knowledge_bert.data.sources import Source
 from knowledge_bert.data.splits import read_examples
+from knowledge_bert.files.sheets import WRITERS
 from knowledge_bert.hub.exporting import export_onnx
 from knowledge_bert.inference.checkpoints import open_checkpoint
-from knowledge_bert.predictor import Predictor
 from knowledge_bert.runtime.decoding import Example, Forward
 from knowledge_bert.tasks import Task
+
+COMMAND = "import sys; from knowledge_bert.cli import main; sys.exit(main(sys.argv[1:]))"
 
 
 def tokenizer(flags: argparse.Namespace) -> dict:
@@ -117,9 +122,11 @@ def evaluation(task: Task, forward: Forward, flags: argparse.Namespace, results:
     """Reads the data now. The function that it returns goes from texts to metrics, into `results`."""
     examples = sample(task, flags)
 
-    def counted(batch: Any) -> np.ndarray:
+    def counted(batch: Any, outputs: tuple[str, ...]) -> torch.Tensor:
         results["inputs"] += len(batch["input_ids"])
-        return forward(batch)
+        return forward(batch, outputs)
+
+    counted.model = forward.model
 
     def evaluate() -> None:
         task.forget()
@@ -157,10 +164,15 @@ def memory(flags: argparse.Namespace) -> dict:
     task, _ = opened(flags.model, max_windows=0)
     examples = sample(task, flags)
 
+    def zeros(batch: Any, outputs: tuple[str, ...]) -> torch.Tensor:
+        return torch.from_numpy(np.zeros((*batch["input_ids"].shape, 2), np.float32))
+
+    zeros.model = None
+
     def peak(count: int, at_once: int) -> float:
         task.examples_at_once = at_once
         tracemalloc.start()
-        list(task.predict(lambda batch: np.zeros((*batch["input_ids"].shape, 2), np.float32), examples[:count]))
+        list(task.predict(zeros, examples[:count]))
         megabytes = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
         return megabytes
@@ -175,27 +187,62 @@ def memory(flags: argparse.Namespace) -> dict:
 
 
 def predict(flags: argparse.Namespace) -> dict:
-    """From texts to labels, beside the backbone with its own tokenizer, on batches of like length."""
-    task, forward = opened(flags.model)
-    texts = [each.text for each in sample(task, flags)]
-    backbone = task.config.pack["backbone"]["name"]
-    plain_tokenizer = AutoTokenizer.from_pretrained(backbone)
-    plain_model = AutoModelForSequenceClassification.from_pretrained(backbone, id2label=task.config.id2label)
+    """From texts to decisions, beside sentence-transformers' vectors of the same texts, in batches of the same size."""
+    from sentence_transformers import SentenceTransformer
 
-    def ours() -> list[str]:
-        return [each["label"] for each in Predictor(task, forward).predict(texts, batch_size=flags.batch_size)]
+    model = load(flags.model, device=flags.device)
+    texts = [each.text for each in sample(model.task, flags)]
+    plain = SentenceTransformer(model.task.config.pack["backbone"]["name"], device=flags.device)
+    cases = {"ours": model.predict, "plain": plain.encode}
+    seconds = race(
+        {name: partial(each, texts, batch_size=flags.batch_size) for name, each in cases.items()}, flags.rounds
+    )
+    return {
+        "texts": len(texts),
+        "labels": len(model.task.labels),
+        **seconds,
+        "ratio": seconds["ours"] / seconds["plain"],
+    }
 
-    @torch.inference_mode()
-    def plain() -> list[str]:
-        ids = plain_tokenizer(texts, truncation=True, max_length=task.max_length)["input_ids"]
-        order, labels = np.argsort(list(map(len, ids))), np.zeros(len(ids), int)
-        for rows in np.split(order, range(flags.batch_size, len(order), flags.batch_size)):
-            batch = plain_tokenizer.pad({"input_ids": [ids[row] for row in rows]}, return_tensors="pt")
-            labels[rows] = plain_model(**batch).logits.argmax(-1)
-        return [task.config.id2label[each] for each in labels]
 
-    seconds = race({"ours": ours, "plain": plain}, flags.rounds)
-    return {"texts": len(texts), **seconds, "ratio": seconds["ours"] / seconds["plain"]}
+def cold(flags: argparse.Namespace) -> dict:
+    """A first model with no labels, from the graph's files and an empty cache, beside that of another version."""
+    tasks = {
+        "mesh": ["--label_entities", data("ohsumed/label_entities.tsv")],
+        "esco_jobtitles": ["--labels_from_graph"],
+    }
+
+    def first_model(source: Path, graph: str) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            argv = ["--task", "text-classification", "--model_name_or_path", MINILM, "--output_dir", f"{folder}/model"]
+            argv += ["--knowledge", data(f"{graph}/entities.tsv"), data(f"{graph}/triples.tsv"), *tasks[graph]]
+            env = {**os.environ, "PYTHONPATH": str(source), "HF_ASSETS_CACHE": f"{folder}/cache"}
+            subprocess.run(
+                [sys.executable, "-P", "-c", COMMAND, "train", *argv], env=env, check=True, capture_output=True
+            )
+
+    sources, results = {"ours": Path(__file__).parent.parent, "baseline": flags.baseline}, {}
+    for graph in tasks:
+        seconds = race({name: partial(first_model, each, graph) for name, each in sources.items()}, 1, warm_up=False)
+        results[graph] = {**seconds, "ratio": seconds["ours"] / seconds["baseline"]}
+    return results
+
+
+def streaming(flags: argparse.Namespace) -> dict:
+    """The peak memory of `predict --output`, in MB, for each format and number of rows."""
+    texts = [each.text for each in sample(opened(flags.model)[0], flags)]
+    with tempfile.TemporaryDirectory() as folder:
+
+        def peak(rows: int, suffix: str) -> float:
+            with Path(folder, "rows.csv").open("w", newline="") as file:
+                cells = ((row, f"{texts[row % len(texts)]} {row}") for row in range(rows))
+                csv.writer(file).writerows(chain([("id", "text")], cells))
+            argv = ["predict", flags.model, file.name, "--output", f"{folder}/{rows}{suffix}", "--device", flags.device]
+            _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-c", COMMAND, *argv]).pid, 0)
+            assert status == 0, "The command failed."
+            return usage.ru_maxrss * 1024 / 1e6
+
+        return {suffix: {rows: peak(rows, suffix) for rows in (50_000, 500_000)} for suffix in flags.formats}
 
 
 def startup(flags: argparse.Namespace) -> dict:
@@ -213,14 +260,18 @@ def startup(flags: argparse.Namespace) -> dict:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (tokenizer, model, padding, windows, memory, onnx, predict, startup)}
+    every_case = tokenizer, model, padding, windows, memory, onnx, predict, cold, streaming, startup
+    cases = {case.__name__: case for case in every_case}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
     parser.add_argument("--model", help="A checkpoint; for padding, a backbone. tokenizer and model need none.")
-    parser.add_argument("--file", help="windows, memory, onnx, predict: labelled data.")
+    parser.add_argument("--file", help="windows, memory, onnx, predict, streaming: labelled data.")
     parser.add_argument("--samples", type=int, help="Use only this many examples, drawn at random.")
     parser.add_argument("--steps", type=int, default=100, help="padding: how many of the epoch's 1,250 steps to time.")
     parser.add_argument("--rounds", type=int, default=3, help="onnx, predict, startup: how often to time each.")
+    parser.add_argument("--baseline", type=Path, help="cold: a checkout of the other version.")
+    parser.add_argument("--formats", nargs="+", default=list(WRITERS), help="streaming: those of the output.")
+    parser.add_argument("--device", default="cpu", help="predict, streaming: where the model runs.")
     parser.add_argument("--batch_size", type=int, default=32)
     arguments = parser.parse_args()
     report({"threads": torch.get_num_threads(), **cases[arguments.case](arguments)})

@@ -26,6 +26,7 @@ from .inference.sharding import BLOCK, Answered, Ranks, answered, blocks_of, joi
 from .inference.suggesting import suggested
 from .inference.tables import as_frame, row_count, with_predictions
 from .options import InferenceOptions, pick
+from .runtime.batching import batch_size_for
 from .runtime.decoding import Example, Forward, Prediction
 from .runtime.tokenization import KnowledgeBertTokenizer
 from .tasks.base import Task, report_notes
@@ -35,8 +36,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 logger = logging.getLogger(__name__)
-
-_BATCH_ON_A_CPU, _BATCH_ON_AN_ACCELERATOR = 32, 256
 
 Name = str | os.PathLike
 Data = Name | Iterable[Any]
@@ -116,7 +115,7 @@ class Predictor:
             finally:
                 task.forget()
 
-        job = fingerprint_of(task, self._forward) if journal or ranks.size > 1 else ""
+        job = fingerprint_of(task, self._forward) if journal or ranks.size > 1 else None
         for example, prediction in answered(blocks_of(reading.examples, first_block), predict, ranks, job, journal):
             notes.update(task.notes_on(prediction), **{"empty texts": not example.text.strip()})
             yield example, prediction
@@ -258,8 +257,7 @@ class Predictor:
             examples = islice(examples, options.max_eval_samples)
         if options.mentions_file:
             examples = iter(with_mentions(examples, options.mentions_file, task.tokenizer.lexicon, options.encoding))
-        is_on_cpu = self.model is None or self.model.device.type == "cpu"
-        batch_size = options.batch_size or (_BATCH_ON_A_CPU if is_on_cpu else _BATCH_ON_AN_ACCELERATOR)
+        batch_size = options.batch_size or batch_size_for(self.model)
         return _Reading(task, options, examples, opened[-1] if opened else None, batch_size)
 
 

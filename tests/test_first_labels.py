@@ -148,7 +148,7 @@ def test_the_module_gives_the_logits_that_were_fitted(rows, is_multiple):
     module = ClassPrior.of(buffers, LABELS, asdict(FitSettings()))
     module.load_state_dict(buffers)
     ids = torch.tensor(np.stack([np.resize(row.indices, 4) for row in texts.words])).long()
-    logits = module(torch.from_numpy(texts.vectors), torch.ones_like(ids).bool(), ids, None, None)
+    logits = module(*module.compared(torch.from_numpy(texts.vectors)), torch.ones_like(ids).bool(), ids, None, None)
     assert np.allclose(logits, prior.logits(texts), atol=2e-2)
 
 

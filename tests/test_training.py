@@ -27,6 +27,16 @@ from knowledge_bert.tasks import TASKS, QuestionAnswering, TokenClassification
 LABELLING_TASKS = [name for name, task in TASKS.items() if not task.names_entities]
 CLASSES = "text-classification"
 FILLER = "We gave it today. Take this now. " * 6
+
+
+def as_forward(logits_of):
+    def forward(batch, outputs):
+        return torch.from_numpy(logits_of(batch))
+
+    forward.model = None
+    return forward
+
+
 ARTICLE = f"{FILLER}{PAIR} {FILLER}In children a heart attack is the main cause. {FILLER}"
 
 
@@ -124,7 +134,7 @@ def test_gold_spans_decode_back_to_the_gold_text(make_task, family, fusion, gold
             row[positions[tuple(ids[mask.bool()].tolist())], [0, 1]] = 9
         return logits
 
-    (prediction,) = task.predict(oracle, [example], batch_size=2)
+    (prediction,) = task.predict(as_forward(oracle), [example], batch_size=2)
     assert prediction["answer"] == gold.strip() == ARTICLE[prediction["start"] : prediction["end"]]
 
 
@@ -144,7 +154,7 @@ def test_gold_entities_decode_back_through_sentences_and_windows(make_task, fami
     def oracle(batch):
         return 9 * np.eye(3)[np.maximum(labels[tuple(batch["input_ids"][0].tolist())], 0)][None]
 
-    assert task.metrics(list(task.predict(oracle, [example], batch_size=1)), [example])["f1"] == 1
+    assert task.metrics(list(task.predict(as_forward(oracle), [example], batch_size=1)), [example])["f1"] == 1
 
 
 def test_answerless_windows_are_capped_and_what_is_lost_is_counted(make_task):
@@ -455,7 +465,7 @@ def test_questions_in_any_order_read_each_article_once(make_task, monkeypatch):
     links = task.tokenizer.links_in
     monkeypatch.setattr(task.tokenizer, "links_in", lambda texts: linked.extend(texts) or links(texts))
     examples = [Example(str(index), "", ("What?", context)) for index, context in enumerate(["fever", "stroke"] * 20)]
-    predictions = task.predict(lambda batch: np.zeros((*batch["input_ids"].shape, 2)), examples)
+    predictions = task.predict(as_forward(lambda batch: np.zeros((*batch["input_ids"].shape, 2))), examples)
     assert [(each["id"], each["answer"]) for each in predictions] == [(each.id, each.texts[1]) for each in examples]
     assert [text for text in linked if text != "What?"] == ["fever", "stroke"]
 

@@ -73,12 +73,11 @@ def predict(checkpoint: str, file: str, explain: bool, output: Path | None, **fl
     if output is not None and explain:
         raise ValueError("A table has no place for explanations. Remove --explain or --output.")
     model = _loaded(checkpoint, flags)
-    sharded = "LOCAL_RANK" in os.environ  # a launcher sets it
     if output is None:
-        for prediction in model.stream(file, explain, flags, sharded):
+        for prediction in model.stream(file, explain, flags, sharded=True):
             print_json(prediction)
     else:
-        model.predict_file(file, output, sharded=sharded, **flags)
+        model.predict_file(file, output, sharded=True, **flags)
         logger.info("Wrote %s.", output)
 
 

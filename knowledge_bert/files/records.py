@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -76,6 +77,7 @@ def among(names: Iterable[str]) -> Known:
     return set(map(column_key, names)).__contains__
 
 
+@lru_cache(maxsize=1024)  # readers ask for each row
 def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 

@@ -4,7 +4,7 @@ import json
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
-from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from huggingface_hub import snapshot_download
 from transformers import BatchEncoding
 from transformers.utils import SAFE_WEIGHTS_NAME
 
+from ..files.hashing import digest
 from ..knowledge.extras import require_extra
 from ..loading import load_config, load_model, load_tokenizer
 from ..runtime.configuration import KnowledgeBertConfig
@@ -87,10 +88,7 @@ def fingerprint_of(task: Task, forward: Forward) -> str:
         weights = (np.fromfile(each, np.uint8) for each in sorted(forward.path.parent.glob(f"{ONNX_FILE}*")))
     else:
         weights = (each.cpu().flatten().view(torch.uint8).numpy() for each in forward.model.state_dict().values())
-    hasher = sha256(described.encode())
-    for each in weights:
-        hasher.update(each.data)
-    return hasher.hexdigest()
+    return digest(chain([np.frombuffer(described.encode(), np.uint8)], weights))
 
 
 class _OnnxForward:
@@ -107,16 +105,16 @@ class _OnnxForward:
         self.path, self._threads = path, torch.get_num_threads()
         self._pool = ThreadPoolExecutor(self._threads)  # its threads end when this is dropped
 
-    def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> np.ndarray:
+    def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> torch.Tensor:
         names = [each.name for each in self._session.get_inputs()]
         wanted = [each.name for each in self._session.get_outputs() if each.name.endswith(outputs)]
 
-        def run(*part: np.ndarray) -> np.ndarray:
+        def run(*part: np.ndarray) -> torch.Tensor:
             found = self._session.run(wanted, dict(zip(names, part, strict=True)))
-            return joined(dict(zip(wanted, found, strict=True)), outputs)
+            return joined(dict(zip(wanted, map(torch.from_numpy, found), strict=True)), outputs)
 
         # A thread for each small part is as fast as sharing each operator, and more exact: int8 scales a part's
         # activations by their largest value.
         rows, length = batch["input_ids"].shape
         parts = min(rows, self._threads * math.ceil(rows * length / (self._threads * _TOKENS_A_PART)))
-        return np.concatenate([*self._pool.map(run, *(np.array_split(batch[name].numpy(), parts) for name in names))])
+        return torch.cat([*self._pool.map(run, *(np.array_split(batch[name].numpy(), parts) for name in names))])

@@ -40,7 +40,8 @@ class Ranks(NamedTuple):
 
 @contextmanager
 def joining(is_sharded: bool) -> Iterator[Ranks]:
-    if not is_sharded or int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    # A launcher sets both. A cluster may set the size alone, for jobs of its own.
+    if not is_sharded or "LOCAL_RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Ranks()
         return
     group = distributed.new_group(backend="gloo") if distributed.is_initialized() else None
@@ -52,7 +53,7 @@ def joining(is_sharded: bool) -> Iterator[Ranks]:
         distributed.destroy_process_group(group)
 
 
-def blocks_of(examples: Iterator[Example], first: int = BLOCK) -> Iterator[list[Example]]:
+def blocks_of(examples: Iterator[Example], first: int) -> Iterator[list[Example]]:
     size = first
     while block := list(islice(examples, size)):
         yield block
@@ -63,21 +64,28 @@ def answered(
     blocks: Iterator[list[Example]],
     predict: Callable[[list[Example]], Iterable[Prediction]],
     ranks: Ranks,
-    job: str = "",
-    journal: Journal | None = None,
+    job: str | None,
+    journal: Journal | None,
 ) -> Iterator[Answered]:
-    """Every rank reads all of the blocks. Only the first has a `journal`, and yields. `job` names the model."""
+    """Every rank reads all of the blocks. Only the first has a `journal`, and yields.
+
+    `job` names the model. It is None where there is nothing to compare: no journal and no other rank.
+    """
+
+    def key_for(block: list[Example]) -> bytes:
+        return b"" if job is None else key_of(job, block)
+
     for block in blocks:
-        kept = journal.read(key_of(job, block)) if journal else None
+        kept = journal.read(key_for(block)) if journal else None
         if ranks.of_first(kept is None):
             blocks = chain([block], blocks)
             break
         yield from zip(block, kept or (), strict=False)
     while turn := list(islice(blocks, ranks.size)):
         own = turn[ranks.rank] if ranks.rank < len(turn) else []
-        for rank, (key, predictions) in enumerate(ranks.gathered(key_of(job, own), predict(own) if own else ())):
+        for rank, (key, predictions) in enumerate(ranks.gathered(key_for(own), predict(own) if own else ())):
             block, done = turn[rank] if rank < len(turn) else [], []
-            if rank and key != key_of(job, block):
+            if rank and key != key_for(block):
                 raise ValueError(f"Process {rank} has other rows or another model. Give each machine the same files.")
             for example, prediction in zip(block, predictions, strict=True):
                 done.append(prediction)

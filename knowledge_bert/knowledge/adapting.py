@@ -15,12 +15,12 @@ from torch.nn import functional
 from tqdm.auto import tqdm
 from transformers import get_linear_schedule_with_warmup
 
+from ..files.hashing import digest
 from ..runtime.batching import plain_ids, pool_inputs
 from ..runtime.storage_files import replacing
 from .encoder import Encoder
 from .graph import KnowledgeGraph
 from .hierarchy import parents_matrix
-from .indexing import digest
 
 _PAIRS_A_STEP = 96
 _FEWEST_ENTITIES = 16

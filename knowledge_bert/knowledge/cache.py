@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..files.hashing import digest
 from ..runtime.storage_arrays import map_arrays, write_arrays
-from .indexing import digest
 
 logger = logging.getLogger(__name__)
 

@@ -15,10 +15,10 @@ from sklearn.preprocessing import normalize
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
+from ..files.hashing import digest
 from ..runtime.batching import plain_ids, plain_inputs, pool_inputs
 from ..runtime.modeling_pooling import SentencePooling
 from .cache import EncodingCache
-from .indexing import digest
 
 _TEXTS_A_FILE = 512
 _TEXTS_AT_ONCE = 5_000

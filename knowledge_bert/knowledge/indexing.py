@@ -1,25 +1,16 @@
 """Build the `Lexicon` of a graph."""
 
-import hashlib
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..files.hashing import digest
 from ..runtime.dictionary_languages import WordRules
 from ..runtime.dictionary_lexicon import Lexicon
 from ..runtime.storage_arrays import FORMAT_VERSION
 from .aliases import AliasIndex, DictionaryOptions, Traits, index_aliases
 from .graph import KnowledgeGraph
 from .hierarchy import parents_matrix
-
-
-def digest(arrays: Iterable[np.ndarray]) -> str:
-    hasher = hashlib.sha256()
-    for array in arrays:
-        hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return hasher.hexdigest()[:16]
 
 
 def linkable_entities(graph: KnowledgeGraph, options: DictionaryOptions) -> np.ndarray:

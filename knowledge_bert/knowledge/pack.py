@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from transformers import AutoConfig
 
 from ..checking import checked, refuse_unknown
+from ..files.hashing import digest
 from ..files.results import write_json
 from ..files.text import read_lines
 from ..options import DictionaryRules, VectorOptions
@@ -33,7 +34,7 @@ from ..runtime.storage_pack import PACK_FILE, describe_backbone, open_pack, pack
 from .aliases import AliasIndex, DictionaryOptions
 from .cards import pack_card
 from .graph import KnowledgeGraph
-from .indexing import build_lexicon, digest, fact_arrays, graph_of, index_graph, linkable_entities, seal, string_arrays
+from .indexing import build_lexicon, fact_arrays, graph_of, index_graph, linkable_entities, seal, string_arrays
 from .summary import warn_of_unstated_language
 from .uploading import PACK_FILES, Destination, upload
 from .vectors import CONTROLS, VECTORS, Ingredients, compute_vectors, derangement, parse_vectors

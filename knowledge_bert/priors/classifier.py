@@ -49,7 +49,13 @@ class ClassifierPrior(Prior):
         self._members = grounding.members[: 0 if encoder.entity_table is None else None] * (not grounding.names_only)
         self._correction: np.ndarray | None = None
         self.ensemble = Ensemble(
-            descriptions, self._members, grounding.branches, encoder.special_ids, is_multiple, settings
+            descriptions,
+            self._members,
+            grounding.branches,
+            encoder.special_ids,
+            is_multiple,
+            settings,
+            encoder.backbone.device,
         )
 
     def _encoded(self, inputs: Inputs) -> Texts:

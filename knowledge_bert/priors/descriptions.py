@@ -1,9 +1,9 @@
 """What the graph says of each label, as vectors and as words."""
 
-import math
 import re
 from collections import Counter
 from itertools import pairwise
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,16 +34,15 @@ Wording = dict[str, float]  # some ways to say an entity, with their weights
 
 
 class _Detail(NamedTuple):
-    """At most so much is said of an entity. Its definition is left out if it has `enough_aliases`."""
+    """At most so much is said of an entity. `characters` are those of its definition."""
 
     aliases: int
     characters: int
     sentences: int = 0
-    enough_aliases: float = math.inf
 
 
-_BELOW, _NAME_ALONE = _Detail(2, 160), _Detail(0, 0, enough_aliases=0)
-_BRIEF_ALIASES, _ENOUGH_ALIASES = 5, 3
+_BELOW = _Detail(aliases=2, characters=160)
+_ALIASES_FOR_A_DEFINITION, _MOST_ALIASES_ALONE = 3, 8
 
 
 class Pairs(NamedTuple):
@@ -150,16 +149,17 @@ def pairs_of(grounding: Grounding, settings: FitSettings) -> Pairs:
 
 def _wording(entity: dict[str, Any], detail: _Detail) -> Wording:
     """Each kind of text weighs the same, however many there are."""
-    name, characters = entity["name"], detail.characters
+    name, definition, characters = entity["name"], entity["definition"], detail.characters
     aliases = [alias for alias in entity["aliases"] if alias != name][: detail.aliases]
-    definition = entity["definition"] if len(aliases) < detail.enough_aliases else ""
-    kinds = [
-        [f"{name}: {definition[:characters]}" if definition else name],
-        aliases,
-        [each[:characters] for each in _SENTENCE_BREAK.split(definition) if each][: detail.sentences]
-        if len(definition) > characters
-        else [],
-    ]
+    if characters:
+        sentences = filter(None, _SENTENCE_BREAK.split(definition)) if len(definition) > characters else ()
+        defined = f"{name}: {definition[:characters]}" if definition else name
+        kinds = [[defined], aliases, [each[:characters] for each in sentences][: detail.sentences]]
+    else:  # "Fever, Rheumatic" has nearly the vector of "Rheumatic Fever"
+        spellings: dict[frozenset[str], str] = {}
+        kinds = [
+            [spellings.setdefault(frozenset(re.findall(r"\w+", each.lower())), each) for each in (name, *aliases)][1:]
+        ]
     weights = {name: 0.5}
     for texts in kinds:
         for text in texts:
@@ -197,12 +197,16 @@ def _add_ancestors(wordings: list[Wording], graph: KnowledgeGraph, positions: np
             wording[each] = wording.get(each, 0) + share * weight / total * times
 
 
+def _characters(wordings: list[Wording]) -> int:
+    return sum(map(len, set().union(*wordings)))
+
+
 def wordings_of(
     pairs: Pairs, labels: list[str], graph: KnowledgeGraph | None, names_only: bool, settings: FitSettings
 ) -> Wordings:
-    """Encoding is what takes the time. So where there is too much, those below a label are encoded by name alone.
+    """Encoding is what takes the time, so where there is too much, definitions are not encoded.
 
-    If that is still too much, a label's own entity is encoded by a few aliases in place of its definition.
+    First those of the entities below a label are left out; then the labels' own, if they have aliases instead.
     """
     entities = graph.entities.take(pairs.entities[pairs.entities > 0] - 1).to_pylist() if graph else []
     bare = [{labels[label].replace("_", " "): 1.0} for label in pairs.labels[pairs.entities == 0]]
@@ -222,10 +226,12 @@ def wordings_of(
         min(_ALIASES_IN_ALL // count, 100), _DEFINITION_CHARACTERS, _SENTENCES_IN_ALL // count * (count < 1000)
     )
     encoded = full = worded(whole, _BELOW)
-    brief = whole._replace(aliases=min(whole.aliases, _BRIEF_ALIASES), enough_aliases=_ENOUGH_ALIASES)
-    for of_root in whole, brief:
-        if sum(map(len, set().union(*encoded))) > settings.characters_to_encode:
-            encoded = worded(of_root, _NAME_ALONE)
+    if _characters(encoded) > settings.characters_to_encode:
+        encoded = worded(whole, _BELOW._replace(characters=0))
+    # All lose their definitions or none does: texts are nearer to one kind of description than to the other.
+    has_aliases = fmean(min(len(entities[row]["aliases"]), whole.aliases) for row in roots) >= _ALIASES_FOR_A_DEFINITION
+    if _characters(encoded) > settings.characters_to_encode and has_aliases:
+        encoded = worded(_Detail(min(whole.aliases, _MOST_ALIASES_ALONE), 0), _BELOW._replace(characters=0))
     definitions = {row: entities[row]["definition"] for row in roots.tolist()} if settings.clauses_weight else {}
     clauses, of_clauses = _clauses_of(definitions, pairs, encoded, settings)
     return Wordings(full, encoded + of_clauses, clauses)
@@ -269,4 +275,6 @@ def describe(pairs: Pairs, wordings: Wordings, encoder: Encoder, vectors: np.nda
     owners = indicator_matrix(clauses.rows[:, None].tolist(), count)
     # A clause may be from beyond the part of a definition that was encoded whole.
     words = each[:count].maximum((owners.T @ each[count:]).minimum(0.5)).tocsr()
-    return Descriptions(*pairs[:3], vectors_of(wordings.encoded, encoder) if vectors is None else vectors, words, clauses)
+    if vectors is None:
+        vectors = vectors_of(wordings.encoded, encoder)
+    return Descriptions(*pairs[:3], vectors, words, clauses)

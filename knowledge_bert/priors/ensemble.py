@@ -29,6 +29,7 @@ class Ensemble:
         branches: `[branches, labels]`: the labels below each entity of the tree.
         special_ids: The tokenizer's special tokens, which say nothing.
         is_multiple: Whether a text may have several labels.
+        device: Where texts are compared with the descriptions, and the weights are searched for.
 
     Attributes:
         weights: Those of the scorers, once it is fitted.
@@ -45,10 +46,11 @@ class Ensemble:
         special_ids: list[int],
         is_multiple: bool,
         settings: FitSettings,
+        device: torch.device | str = "cpu",
     ) -> None:
         self._descriptions, self._members, self._special_ids = descriptions, members, special_ids
         self._branches, self._is_multiple, self.settings = branches, is_multiple, settings
-        self.label_count = members.shape[1]
+        self.label_count, self._device = members.shape[1], device
 
     def fit(
         self,
@@ -68,7 +70,9 @@ class Ensemble:
             texts, targets = texts.rows(slice(0)), targets[:0]
         labelled, unlabelled = texts.rows(slice(targets.shape[0])), texts.rows(slice(targets.shape[0], None))
         statistics = TextStatistics.of(texts, settings.min_texts)
-        self.graph = GraphScorers(self._descriptions, self._members, statistics, self._special_ids, settings)
+        self.graph = GraphScorers(
+            self._descriptions, self._members, statistics, self._special_ids, settings, self._device
+        )
         self._labelled, self._targets = labelled, targets
         self._examples = self.selection = None
         self._centroids: Centroids | None = None
@@ -158,6 +162,7 @@ class Ensemble:
             signed={*_SIGNED, "frequency"} if self.selection is Selection.UNEVEN else _SIGNED,
             is_multiple=self._is_multiple,
             row_weights=_effective(row_weights),
+            device=self._device,
         )
 
         def lead(weights: Weights) -> float:

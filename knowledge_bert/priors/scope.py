@@ -70,10 +70,11 @@ class Scope:
 
     def fit_of(self, texts: Texts) -> np.ndarray:
         graph, own, fits = self._graph, self.buffers(), [np.zeros((0, 2), np.float32)]
-        tables = torch.from_numpy(graph.centre), graph.keys.float(), own["gibberish"], own["clusters"]
+        tables = torch.from_numpy(graph.centre), graph.keys, own["gibberish"], own["clusters"]
         for part in graph.parts(texts):
             is_linked = torch.from_numpy((part.entities @ graph.entity_labels).getnnz(axis=1) > 0)
-            fits.append(text_fit(torch.from_numpy(part.vectors), is_linked, *tables, self.settings).numpy())
+            compared = torch.from_numpy(part.vectors), graph.cosines(part).cpu()
+            fits.append(text_fit(*compared, is_linked, *tables, self.settings).numpy())
         return np.vstack(fits)
 
     def buffers(self) -> dict[str, torch.Tensor]:

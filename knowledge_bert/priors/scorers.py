@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from ..runtime.modeling_prior import description_shares, nearness
+from ..runtime.modeling_prior import description_cosines, description_shares, nearness
 from .descriptions import Descriptions
 from .settings import FitSettings
 from .stacking import Weights
@@ -55,7 +55,10 @@ class TextStatistics:
 
 
 class GraphScorers:
-    """What the descriptions, their words and the links say. `members` is `[entities, labels]`."""
+    """What the descriptions, their words and the links say. `members` is `[entities, labels]`.
+
+    Texts are compared with the descriptions on the `device`.
+    """
 
     def __init__(
         self,
@@ -64,6 +67,7 @@ class GraphScorers:
         statistics: TextStatistics,
         special_ids: list[int],
         settings: FitSettings,
+        device: torch.device | str = "cpu",
     ) -> None:
         self.descriptions, self.label_count, self.settings = descriptions, members.shape[1], settings
         self.centre, self.rarity = statistics.centre(descriptions), statistics.rarity(descriptions)
@@ -71,6 +75,7 @@ class GraphScorers:
         self.keys = torch.from_numpy(normalize(descriptions.vectors - self.centre)).half()
         self.key_labels = torch.from_numpy(descriptions.labels[descriptions.rows]).long()
         self.key_weights = torch.from_numpy(np.append(descriptions.weights, descriptions.clauses.weights)).float()
+        self.device, self._keys_to_compare = device, self.keys.to(device, torch.float32)
         self.word_labels = self.word_features((descriptions.by_label @ descriptions.words).sqrt()).T.tocsr()
         no_entity = sparse.csr_matrix((1, self.label_count))
         self.entity_labels = normalize(sparse.vstack([no_entity, members], format="csr", dtype=np.float32), "l1")
@@ -92,12 +97,16 @@ class GraphScorers:
         """Small enough to score at once."""
         return texts.parts(max(SCORES_AT_ONCE // len(self.keys), 1))
 
+    def cosines(self, texts: Texts) -> torch.Tensor:
+        vectors, centre = (torch.from_numpy(each).to(self.device) for each in (texts.vectors, self.centre))
+        return description_cosines(vectors, centre, self._keys_to_compare)
+
     def scores(self, texts: Texts) -> Scores:
-        centre, keys, temperature = torch.from_numpy(self.centre), self.keys.float(), self.settings.temperature
-        near = [np.zeros((0, self.label_count), np.float32)]
+        labels, weights = self.key_labels.to(self.device), self.key_weights.to(self.device)
+        near, temperature = [np.zeros((0, self.label_count), np.float32)], self.settings.temperature
         for part in self.parts(texts):
-            shares = description_shares(torch.from_numpy(part.vectors), centre, keys, self.key_weights, temperature)[1]
-            near.append(nearness(shares, self.key_labels, self.label_count, temperature).numpy())
+            shares = description_shares(self.cosines(part), weights, temperature)
+            near.append(nearness(shares, labels, self.label_count, temperature).cpu().numpy())
         return {
             "descriptions": np.vstack(near),
             "words": (self.word_features(texts.words) @ self.word_labels).toarray(),

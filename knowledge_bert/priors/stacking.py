@@ -31,6 +31,7 @@ def stack(
     signed: Container[str] = (),
     is_multiple: bool = False,
     row_weights: np.ndarray | None = None,
+    device: torch.device | str = "cpu",
 ) -> Weights:
     """The likeliest weights near the `start`. A row's scores must owe nothing to its own label.
 
@@ -43,15 +44,17 @@ def stack(
 
     # The scorers differ in scale, and the search takes far fewer steps if they do not.
     steps = np.append(1 / (stacked[:100].std(1).mean(0).numpy() + 0.02), [1, 1])
+    stacked, wanted = stacked.to(device), wanted.to(device)
 
     def logits_of(weights: torch.Tensor) -> torch.Tensor:
-        logits = stacked @ weights[:-2].float()
+        weights = weights.float().to(device)
+        logits = stacked @ weights[:-2]
         return logits - weights[-2] * logits.amax(1, keepdim=True) + weights[-1]
 
     @torch.enable_grad()
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
         weights = torch.tensor(values * steps, requires_grad=True)
-        losses = misfit(logits_of(weights), wanted, reduction="none").double().reshape(len(wanted), -1).sum(1)
+        losses = misfit(logits_of(weights), wanted, reduction="none").cpu().double().reshape(len(wanted), -1).sum(1)
         loss = (importance * losses).sum() + stiffness * (weights - first).square().sum()
         return loss.item() / len(wanted), torch.autograd.grad(loss, weights)[0].numpy() * steps / len(wanted)
 
@@ -59,7 +62,7 @@ def stack(
     bounds += [(0, 1), (None, None)] if is_multiple else [(0, 0), (0, 0)]
     options = {"maxiter": 100, "ftol": 1e-6}
     found = steps * minimize(loss_and_gradient, first.numpy() / steps, jac=True, bounds=bounds, options=options).x
-    threshold = best_threshold(logits_of(torch.tensor(found)).sigmoid().numpy(), targets) if is_multiple else 0.5
+    threshold = best_threshold(logits_of(torch.tensor(found)).sigmoid().cpu().numpy(), targets) if is_multiple else 0.5
     return Weights(dict(zip(scores, found.tolist(), strict=False)), float(found[-2]), float(found[-1]), threshold)
 
 

@@ -1,12 +1,12 @@
 """Run a model over many short inputs, with little padding."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import PreTrainedModel, TokenizersBackend
+from transformers import BatchEncoding, PreTrainedModel, TokenizersBackend
 from transformers.tokenization_utils_base import TruncationStrategy
 
 from .modeling_families import max_positions
@@ -14,6 +14,7 @@ from .modeling_pooling import SentencePooling
 from .tokenization_layout import lock_of
 
 _TOKENS_A_BATCH, _TOKENS_ON_AN_ACCELERATOR = 1024, 32_768
+_INPUTS_A_BATCH, _INPUTS_ON_AN_ACCELERATOR = 32, 256
 _PADDING_A_BATCH = 100
 
 
@@ -24,6 +25,26 @@ def plain_ids(tokenizer: Any, texts: Sequence[str], max_length: int | None) -> l
         options = {"truncation_strategy": TruncationStrategy.LONGEST_FIRST, "max_length": max_length}
     with lock_of(tokenizer):
         return TokenizersBackend._encode_plus(tokenizer, list(texts), **options)["input_ids"]
+
+
+def is_on_accelerator(model: Any) -> bool:
+    """An export has no `model`, and runs on the CPU."""
+    return model is not None and model.device.type != "cpu"
+
+
+def batch_size_for(model: Any) -> int:
+    return _INPUTS_ON_AN_ACCELERATOR if is_on_accelerator(model) else _INPUTS_A_BATCH
+
+
+def padded(tokenizer: Any, inputs: Sequence[Mapping[str, Any]]) -> BatchEncoding:
+    """On the right. This is several times faster than `tokenizer.pad`."""
+    batch = {}
+    for name in inputs[0]:
+        lengths = np.array([len(each[name]) for each in inputs])
+        values = np.full((len(inputs), lengths.max()), tokenizer.pad_token_id if name == "input_ids" else 0, np.int64)
+        values[np.arange(lengths.max()) < lengths[:, None]] = [value for each in inputs for value in each[name]]
+        batch[name] = torch.from_numpy(values)
+    return BatchEncoding(batch)
 
 
 def pool_inputs(
@@ -37,15 +58,11 @@ def pool_inputs(
     vectors = torch.zeros(len(inputs), pooling.width if pooling else encoder.config.hidden_size)
     lengths = np.array([len(each["input_ids"]) for each in inputs])
     waiting = np.argsort(-lengths, kind="stable")
-    tokens = _TOKENS_A_BATCH if encoder.device.type == "cpu" else _TOKENS_ON_AN_ACCELERATOR
+    tokens = _TOKENS_ON_AN_ACCELERATOR if is_on_accelerator(encoder) else _TOKENS_A_BATCH
     while len(waiting):
-        longest = lengths[waiting[0]]
-        rows, waiting = np.split(waiting, [max(tokens // longest, 1)])
-        batch = {"attention_mask": torch.tensor(np.arange(longest) < lengths[rows, None], device=encoder.device).long()}
-        for name in inputs[0].keys() - {"attention_mask"}:
-            filler = [tokenizer.pad_token_id if name == "input_ids" else 0]
-            padded = [inputs[row][name] + filler * (longest - lengths[row]) for row in rows]
-            batch[name] = torch.tensor(padded, device=encoder.device)
+        rows, waiting = np.split(waiting, [max(tokens // lengths[waiting[0]], 1)])
+        masked = [{**inputs[row], "attention_mask": [1] * lengths[row]} for row in rows]
+        batch = padded(tokenizer, masked).to(encoder.device)
         output = encoder(**batch)
         pooled = pooling(output.last_hidden_state, batch["attention_mask"]) if pooling else output.pooler_output
         vectors[rows] = pooled.float().cpu()
@@ -76,13 +93,29 @@ def _batches(lengths: Sequence[int], size: int, most_padding: float) -> list[lis
     return batches
 
 
-def logits_of(forward: Any, tokenizer: Any, inputs: Sequence[dict[str, Any]], batch_size: int) -> list[np.ndarray]:
-    """Each input's logits, without padding. Inputs of like length run together."""
-    logits = {}
+def logits_of(
+    forward: Any,
+    tokenizer: Any,
+    groups: Iterable[Sequence[dict[str, Any]]],
+    batch_size: int,
+    outputs: tuple[str, ...] = ("logits",),
+) -> list[np.ndarray]:
+    """The outputs of each input, without padding. Those of a group that are of like length run together.
+
+    Nothing is fetched until the end, so an accelerator works on one batch while the next is tokenized and padded.
+    """
     # On an accelerator, padding is nearly free and a batch is not.
-    most_padding = math.inf if torch.accelerator.is_available() else _PADDING_A_BATCH
-    for indices in _batches([len(each["input_ids"]) for each in inputs], batch_size, most_padding):
-        batch = tokenizer.pad([inputs[i] for i in indices], padding_side="right", return_tensors="pt")
-        for index, row in zip(indices, forward(batch), strict=True):
-            logits[index] = row[: len(inputs[index]["input_ids"])] if row.ndim > 1 else row
-    return [logits[index] for index in range(len(inputs))]
+    most_padding = math.inf if is_on_accelerator(forward.model) else _PADDING_A_BATCH
+    lengths: list[int] = []
+    running = []
+    for inputs in groups:
+        first = len(lengths)
+        lengths += [len(each["input_ids"]) for each in inputs]
+        for indices in _batches(lengths[first:], batch_size, most_padding):
+            running.append((first, indices, forward(padded(tokenizer, [inputs[i] for i in indices]), outputs)))
+    rows = {
+        first + index: row
+        for first, indices, found in running
+        for index, row in zip(indices, found.cpu().numpy(), strict=True)
+    }
+    return [rows[index][:length] if rows[index].ndim > 1 else rows[index] for index, length in enumerate(lengths)]

@@ -5,16 +5,18 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import torch
 
 ACCEPT, REVIEW, NONE = "accept", "review", "none"
 TARGET_ACCURACY = 0.9
 CURVE_ODDS = np.arange(-8, 15)  # the log odds at which a stored curve gives the confidence
 
 
-def log_odds(logits: np.ndarray, label: int) -> float:
-    """Of one label against all of the others, where a text has just one."""
-    others = np.delete(logits, label).astype(np.float64)
-    return float(logits[label] - others.max() - np.log(np.exp(others - others.max()).sum()))
+def log_odds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Of each row's label against all of the others, where a text has just one."""
+    others, places = torch.tensor(logits), (np.arange(len(labels)), labels)
+    others[places] = -torch.inf
+    return logits[places].astype(np.float64) - others.logsumexp(1).numpy()
 
 
 class Decider:
@@ -27,6 +29,7 @@ class Decider:
         self._scope, self._calibration = settings.get("scope"), settings.get("calibration")
         cutoffs = self._calibration["cutoffs"] if self._calibration else {}
         self.cutoff = min((each for target, each in cutoffs.items() if float(target) >= self.target), default=np.inf)
+        self._curve = np.array(self._calibration["curve"]) if self._calibration else None
         self.may_give_none = bool(self._scope and self._scope["gives_none"]) or "negative_label" in settings
 
     def fit_margin(self, fit: np.ndarray) -> np.ndarray:
@@ -43,9 +46,9 @@ class Decider:
     def confidence(self, odds: Any, fit_margin: float = 0) -> float:
         """The mean chance that labels with these log odds are right."""
         odds = np.asarray(odds, np.float64)
-        chances = np.interp(odds, CURVE_ODDS, self._calibration["curve"]) if self._calibration else _sigmoid(odds)
-        fading = np.clip(1 + fit_margin / self._scope["fading"], 0, 1) if self._scope else 1
-        return float(chances.mean() * fading) if odds.size else 0.0
+        chances = sigmoid(odds) if self._curve is None else np.interp(odds, CURVE_ODDS, self._curve)
+        fading = min(max(1 + fit_margin / self._scope["fading"], 0), 1) if self._scope else 1
+        return float(chances.sum()) / odds.size * fading if odds.size else 0.0
 
     def decision(self, confidence: float, fits: bool) -> str:
         if not fits:
@@ -53,5 +56,5 @@ class Decider:
         return ACCEPT if confidence >= self.cutoff else REVIEW
 
 
-def _sigmoid(odds: np.ndarray) -> np.ndarray:
+def sigmoid(odds: np.ndarray | float) -> np.ndarray:
     return (1 + np.tanh(odds / 2)) / 2

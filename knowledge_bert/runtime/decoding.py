@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch
+from torch import Tensor
 from transformers import BatchEncoding
 
 from .batching import logits_of
@@ -63,14 +64,14 @@ def naming(place: str) -> Iterator[None]:
 class Forward(Protocol):
     model: Any  # None where an export is run
 
-    def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> np.ndarray:
-        """Runs a model on a padded batch. Gives some of its outputs, `joined`, with a row for each input."""
+    def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> Tensor:
+        """Some outputs for a padded batch, `joined`. They stay on the model's device, which is not waited for."""
 
 
-def joined(found: Mapping[str, np.ndarray], outputs: tuple[str, ...]) -> np.ndarray:
+def joined(found: Mapping[str, Tensor], outputs: tuple[str, ...]) -> Tensor:
     """Outputs stand side by side. Several kinds of one, such as a span's start and end logits, are a last dimension."""
-    kinds = [[value for name, value in found.items() if name.endswith(output)] for output in outputs]
-    return np.concatenate([each[0] if len(each) == 1 else np.stack(each, -1) for each in kinds], -1)
+    kinds = [[value.float() for name, value in found.items() if name.endswith(output)] for output in outputs]
+    return torch.cat([each[0] if len(each) == 1 else torch.stack(each, -1) for each in kinds], -1)
 
 
 @dataclass
@@ -78,10 +79,9 @@ class TorchForward:
     model: Any
 
     @torch.inference_mode()
-    def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> np.ndarray:
+    def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> Tensor:
         asked = {f"output_{name}": True for name in outputs if name != "logits"}
-        found = self.model.eval()(**batch.to(self.model.device), **asked)
-        return joined({name: found[name].float().cpu().numpy() for name in found if name.endswith(outputs)}, outputs)
+        return joined(self.model.eval()(**batch.to(self.model.device), **asked), outputs)
 
 
 class Decoder(ABC):
@@ -117,7 +117,7 @@ class Decoder(ABC):
         return (examples[start : start + size] for start in range(0, len(examples), size))
 
     def logits(self, forward: Forward, features: Sequence[Features], batch_size: int) -> list[np.ndarray]:
-        return logits_of(forward, self.tokenizer, features, batch_size)
+        return logits_of(forward, self.tokenizer, [features], batch_size)
 
     def shortened(self, example: Example) -> Example:
         """Without what the model would never read of it, which need not be linked or tokenized."""

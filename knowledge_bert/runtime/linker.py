@@ -70,7 +70,7 @@ class EntityLinker:
         length, links = min(settings["max_seq_length"], self._tokenizer.model_max_length), self._find_links(texts)
         laid_out = list(tagger_inputs(self._tokenizer, list(texts), links, length, settings.get("doc_stride")))
         windows = [inputs for each in laid_out for inputs, _ in each.windows]
-        logits = iter(logits_of(TorchForward(self.model), self._tokenizer, windows, _WINDOWS_AT_ONCE))
+        logits = iter(logits_of(TorchForward(self.model), self._tokenizer, [windows], _WINDOWS_AT_ONCE))
         return [Tags(each, each.probabilities(logits, len(TAGS)), self.settings) for each in laid_out]
 
     def _passages(self, texts: Sequence[str]) -> list[Passage]:

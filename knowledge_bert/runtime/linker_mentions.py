@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .decisions import sigmoid
 from .linker_candidates import RANKING_FEATURES
 from .linker_settings import LinkerSettings, Weights, weigh
 from .linker_spans import Passage, Span
@@ -35,7 +36,7 @@ class Found:
     def scores(self) -> np.ndarray:
         """For each candidate, the chance that the span is a mention of it."""
         shares = np.exp(self.candidates["logit"] - self.candidates["logit"].max())
-        return shares / shares.sum() * (1 + np.tanh(self.log_odds / 2)) / 2
+        return shares / shares.sum() * sigmoid(self.log_odds)
 
     @property
     def odds_of_best(self) -> float:

@@ -7,9 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import (
-    AutoModelForSequenceClassification,
-)
+from transformers import AutoModelForSequenceClassification
 from transformers.modeling_outputs import SequenceClassifierOutput
 from transformers.utils import can_return_tuple
 
@@ -80,12 +78,13 @@ class KnowledgeBertForSequenceClassification(ModelWithHead):
             with _in_float32(states.device.type):
                 pooled, table = self.model.sentence_pooling(output.backbone_state, mask), self.model.entity_table
                 vectors = None if table is None or knowledge_ids is None else table(knowledge_ids)
-                of_prior = self.prior(pooled, mask.bool(), input_ids, knowledge_ids, vectors)
+                text, cosines = self.prior.compared(pooled)
+                of_prior = self.prior(text, cosines, mask.bool(), input_ids, knowledge_ids, vectors)
                 logits = logits.float() + of_prior.to(logits.device)
                 if output_evidence:
-                    evidence = self.prior.evidence(pooled, logits)
+                    evidence = self.prior.evidence(cosines, logits)
                 if output_fit:
-                    fit = self.prior.fit(pooled, mask.bool(), None if vectors is None else knowledge_ids)
+                    fit = self.prior.fit(text, cosines, mask.bool(), None if vectors is None else knowledge_ids)
         loss = None if labels is None else self._loss(logits, labels)
         return ClassifierOutputWithEvidence(loss, logits, output.hidden_states, output.attentions, evidence, fit)
 

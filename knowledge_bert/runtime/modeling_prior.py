@@ -13,12 +13,14 @@ from torch.nn import functional
 _EVIDENCE = 10
 
 
-def description_shares(
-    text: Tensor, centre: Tensor, keys: Tensor, key_weights: Tensor, temperature: float
-) -> tuple[Tensor, Tensor]:
-    """For unit vectors of texts: the cosine with each description, and what that adds to the description's label."""
-    cosines = functional.normalize(text - centre, dim=-1) @ keys.to(text.dtype).T
-    return cosines, ((cosines.float() - 1) / temperature).exp() * key_weights
+def description_cosines(text: Tensor, centre: Tensor, keys: Tensor) -> Tensor:
+    """`[batch, descriptions]`, for unit vectors of texts."""
+    return functional.normalize(text - centre, dim=-1) @ keys.to(text.dtype).T
+
+
+def description_shares(cosines: Tensor, key_weights: Tensor, temperature: float) -> Tensor:
+    """What each description adds to its label."""
+    return ((cosines - 1) / temperature).exp() * key_weights
 
 
 def nearness(shares: Tensor, key_labels: Tensor, labels: int, temperature: float) -> Tensor:
@@ -35,6 +37,7 @@ def unit_vectors(keys: Tensor, centre: Tensor) -> Tensor:
 
 def text_fit(
     text: Tensor,
+    cosines: Tensor,
     is_linked: Tensor,
     centre: Tensor,
     keys: Tensor,
@@ -43,7 +46,7 @@ def text_fit(
     settings: Mapping[str, Any],
 ) -> Tensor:
     """`[batch, 2]`: how well each unit vector fits its nearest description, and its nearest cluster of texts."""
-    nearest = unit_vectors(keys[((text - centre) @ keys.T).argmax(-1)], centre)
+    nearest = unit_vectors(keys[cosines.argmax(-1)].to(text.dtype), centre)
     junk = (text * gibberish).sum(-1)
     junk = settings["gibberish_weight"] * junk + (junk - settings["gibberish_limit"]).clamp(min=0)
     described = (text * nearest).sum(-1) - junk + settings["link_fit"] * is_linked
@@ -109,17 +112,22 @@ class ClassPrior(PriorModule):
         """Of the cosine: how much more a label's nearest descriptions count than its others."""
         return self.record["settings"]["temperature"]
 
+    def compared(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        """The texts' unit vectors and their cosines with the descriptions, which the other methods take."""
+        text = functional.normalize(pooled.float(), dim=-1)
+        return text, description_cosines(text, self.centre, self.keys)
+
     def forward(
         self,
-        pooled: Tensor,
+        text: Tensor,
+        cosines: Tensor,
         attended: Tensor,
         input_ids: Tensor | None,
         entities: Tensor | None,
         vectors: Tensor | None,
     ) -> Tensor:
         """`entities` are rows of the entity table at each position, and `vectors` are theirs."""
-        text = functional.normalize(pooled.float(), dim=-1)
-        shares = description_shares(text, self.centre, self.keys, self.key_weights, self.temperature)[1]
+        shares = description_shares(cosines, self.key_weights, self.temperature)
         weights = self.nearness_weight + getattr(self, "label_nearness", 0)
         logits = weights * nearness(shares, self.key_labels, len(self.bias), self.temperature)
         logits = logits + text @ self.text_weights.float().T + self.bias
@@ -133,25 +141,22 @@ class ClassPrior(PriorModule):
             logits = logits + summed @ self.vector_weights.float().T
         return self.weight * (logits - self.best_weight * logits.amax(-1, keepdim=True) + self.offset)
 
-    def fit(self, pooled: Tensor, attended: Tensor, entities: Tensor | None) -> Tensor:
-        text = functional.normalize(pooled.float(), dim=-1)
+    def fit(self, text: Tensor, cosines: Tensor, attended: Tensor, entities: Tensor | None) -> Tensor:
         is_linked = (
             text[:, 0] * 0 if entities is None else ((self.entity_rows[entities] > 0) & attended).any(-1).float()
         )
-        tables = self.centre, self.keys.to(text.dtype), self.gibberish, self.clusters
-        return text_fit(text, is_linked, *tables, self.record["settings"])
+        tables = self.centre, self.keys, self.gibberish, self.clusters
+        return text_fit(text, cosines, is_linked, *tables, self.record["settings"])
 
-    def evidence(self, pooled: Tensor, logits: Tensor) -> Tensor:
+    def evidence(self, cosines: Tensor, logits: Tensor) -> Tensor:
         """`[batch, 10, 3]`: entity, label and cosine of the descriptions that said most for likely labels."""
-        text = functional.normalize(pooled.float(), dim=-1)
-        cosines, shares = description_shares(text, self.centre, self.keys, self.key_weights, self.temperature)
+        shares = description_shares(cosines, self.key_weights, self.temperature)
         labels = self.key_labels.expand_as(shares)
         totals = torch.zeros_like(logits, dtype=shares.dtype).scatter_add(1, labels, shares).clamp(min=1e-30)
-        best = (shares * (logits.float().softmax(-1) / totals).gather(1, labels)).topk(min(_EVIDENCE, len(self.keys)))[
-            1
-        ]
+        said = shares * (logits.float().softmax(-1) / totals).gather(1, labels)
+        best = said.topk(min(_EVIDENCE, len(self.keys))).indices
         entities = self.key_entities[best] * (self.nearness_weight > 0).long()
-        return torch.stack([entities.float(), self.key_labels[best].float(), cosines.float().gather(1, best)], -1)
+        return torch.stack([entities.float(), self.key_labels[best].float(), cosines.gather(1, best)], -1)
 
 
 def _vote(logits: Tensor, rows: Tensor, labels: Tensor, weights: Tensor, strength: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from transformers import Pipeline
 
+from .batching import batch_size_for
 from .decoding import Decoder, Example, Prediction, TorchForward
 from .storage_hub import GuardedPush
 
@@ -49,7 +50,8 @@ class DecodingPipeline(GuardedPush, Pipeline):
             inputs = inputs.to_dict("records")
         rows = [{} if inputs is None else inputs] if is_one else inputs
         examples = (self.preprocess(row, f"Input {number}", **of_row) for number, row in enumerate(rows, 1))
-        predictions = self._forward(examples, batch_size or self._batch_size or 32, **self._forward_params | settings)
+        batch_size = batch_size or self._batch_size or batch_size_for(self.model)
+        predictions = self._forward(examples, batch_size, **self._forward_params | settings)
         outputs = (self.postprocess(each, **of_output) for each in predictions)
         return next(outputs) if is_one else list(outputs) if isinstance(inputs, list | tuple) else outputs
 

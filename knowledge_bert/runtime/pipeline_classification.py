@@ -1,15 +1,15 @@
 """From a text or a pair to one label, several labels or a number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import compress, islice
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 
-from .batching import logits_of, plain_ids
+from .batching import is_on_accelerator, logits_of, plain_ids
 from .decisions import NONE, Decider, log_odds
 from .decisions_tree import LabelTree
 from .decoding import Decoder, Example, Features, Forward, Prediction
@@ -131,16 +131,30 @@ class ClassDecoder(Decoder):
 
     def scored(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> Scored:
         outputs, decider = ("logits", "fit") if self.gives_fit else ("logits",), Decider(self.settings)
-        count, rows, are_cut = len(self.labels), [], []
-        for laid_out in map(self.windows, self.parts(examples)):
-            inputs = [window for each in laid_out for window in each.inputs]
-            found = iter(logits_of(partial(forward, outputs=outputs), self.tokenizer, inputs, batch_size))
-            for windows, is_cut in laid_out:
-                of_windows = np.stack(list(islice(found, len(windows))))
-                rows.append(self._of_whole(of_windows, windows, decider) if len(windows) > 1 else of_windows[0])
-                are_cut.append(is_cut)
-        table = np.stack(rows) if rows else np.zeros((0, count + 2 * self.gives_fit), np.float32)
+        count = len(self.labels)
+        table, are_cut = np.zeros((len(examples), count + 2 * self.gives_fit), np.float32), [False] * len(examples)
+        for start in range(0, len(examples), self.examples_at_once):
+            part = examples[start : start + self.examples_at_once]
+            for row, (windows, is_cut), found in self._outputs(forward, part, batch_size, outputs):
+                table[start + row] = self._of_whole(np.stack(found), windows, decider) if len(found) > 1 else found[0]
+                are_cut[start + row] = is_cut
         return Scored(table[:, :count], table[:, count:], are_cut)
+
+    def _outputs(
+        self, forward: Forward, examples: Sequence[Example], batch_size: int, outputs: tuple[str, ...]
+    ) -> Iterator[tuple[int, Windows, list[np.ndarray]]]:
+        """For an accelerator, texts of like length are tokenized a batch at a time, while it runs the one before."""
+        order, size, laid_out = list(range(len(examples))), len(examples), []
+        if is_on_accelerator(forward.model):
+            order, size = sorted(order, key=lambda row: -sum(map(len, examples[row].texts))), batch_size
+
+        def groups() -> Iterator[list[Features]]:
+            for start in range(0, len(order), size):
+                laid_out.extend(self.windows([examples[row] for row in order[start : start + size]]))
+                yield [window for each in laid_out[start:] for window in each.inputs]
+
+        found = iter(logits_of(forward, self.tokenizer, groups(), batch_size, outputs))
+        return ((row, each, list(islice(found, len(each.inputs)))) for row, each in zip(order, laid_out, strict=True))
 
     def _of_whole(self, outputs: np.ndarray, windows: list[Features], decider: Decider) -> np.ndarray:
         """The mean of the logits of the windows that fit some label, by their length; and the best window's fit."""
@@ -153,54 +167,63 @@ class ClassDecoder(Decoder):
         return np.append(whole, fits[margins.argmax()]).astype(np.float32)
 
     def predict_part(self, forward: Forward, examples: Sequence[Example], batch_size: int) -> list[Prediction]:
-        decider = Decider(self.settings)
-        return [
-            self._decode(logits, example, decider, float(decider.fit_margin(fit)))
-            | ({"truncated": True} if is_cut else {})
-            for example, logits, fit, is_cut in zip(examples, *self.scored(forward, examples, batch_size), strict=True)
-        ]
+        logits, fits, are_cut = self.scored(forward, examples, batch_size)
+        decoded = zip(self._decode(logits, fits, examples), are_cut, strict=True)
+        return [prediction | ({"truncated": True} if is_cut else {}) for prediction, is_cut in decoded]
 
-    def answer(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of the labels that these logits give, and their log odds. The negative label is none."""
+    def answers(self, logits: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each row, the numbers of the labels that it gives, and their log odds. The negative label is none."""
         if self.kind == MULTIPLE:
-            chosen = np.flatnonzero(torch.from_numpy(logits).sigmoid().numpy() > self.settings.get("threshold", 0.5))
-            return chosen, logits[chosen]
-        chosen = np.setdiff1d([logits.argmax()], [] if self.negative is None else [self.negative])
-        return chosen, np.array([log_odds(logits, each) for each in chosen.tolist()])
+            are_chosen = torch.from_numpy(logits).sigmoid().numpy() > self.settings.get("threshold", 0.5)
+            return [(chosen, row[chosen]) for chosen, row in zip(map(np.flatnonzero, are_chosen), logits, strict=True)]
+        best = logits.argmax(1)
+        found = zip(best[:, None], log_odds(logits, best)[:, None], (best != self.negative).tolist(), strict=True)
+        return [(chosen[:is_given], odds[:is_given]) for chosen, odds, is_given in found]
 
-    def ranking(self, logits: np.ndarray) -> np.ndarray:
-        order = np.argsort(-logits, kind="stable")
-        return order[order != self.negative]
+    def _rankings(self, logits: np.ndarray, count: int) -> np.ndarray:
+        """Each row's `count` best labels, without the negative one. Of equals, the earlier label leads."""
+        has_negative = self.negative is not None
+        count = min(count, len(self.labels) - has_negative)
+        least = torch.from_numpy(logits).topk(count + has_negative).values.numpy()[:, -1:]
+        rows, labels = np.nonzero(~(logits < least))
+        rows, labels = (each[labels != self.negative] for each in (rows, labels)) if has_negative else (rows, labels)
+        order, firsts = np.lexsort((-logits[rows, labels], rows)), np.searchsorted(rows, np.arange(len(logits)))
+        return labels[order[firsts[:, None] + np.arange(count)]]
 
-    def _decode(self, logits: np.ndarray, example: Example, decider: Decider, fit_margin: float) -> Prediction:
+    def _decode(self, logits: np.ndarray, fits: np.ndarray, examples: Sequence[Example]) -> list[Prediction]:
         if self.kind == REGRESSION:
-            return {"label": float(logits[0])}
-        values, order, (chosen, odds) = torch.from_numpy(logits), self.ranking(logits), self.answer(logits)
-        scores = (values.softmax(0) if self.kind == SINGLE else values.sigmoid()).numpy()
-        shown = np.sort(order) if not self._top_k else order[: self._top_k]
-        decided = {}
-        if self.decides:
-            has_words = any(character.isalnum() for text in example.texts for character in text)
-            of_best = odds if self.kind == MULTIPLE else log_odds(logits, order[0])
-            confidence = decider.confidence(of_best, fit_margin) * has_words
-            decision = decider.decision(confidence, has_words and fit_margin >= 0) if len(chosen) else NONE
-            decided, chosen = (
-                {"confidence": confidence, "decision": decision},
-                chosen[: 0 if decision == NONE else None],
-            )
+            return [{"label": value} for value in logits[:, 0].tolist()]
+        values, decider = torch.from_numpy(logits), Decider(self.settings)
+        scores = (values.softmax(1) if self.kind == SINGLE else values.sigmoid()).numpy()
+        rankings, margins = self._rankings(logits, self._top_k or 1), decider.fit_margin(fits).tolist()
+        every_label = [number for number in range(len(self.labels)) if number != self.negative]
 
         def of_chosen(values: list[Any], without: Any = None) -> Any:
             return values if self.kind == MULTIPLE else values[0] if values else without
 
-        labels = [self.labels[index] for index in chosen]
-        return {
-            "label": of_chosen(labels),
-            **({"name": of_chosen([self.names[label] for label in labels])} if self.names else {}),
-            **({"score": float(scores[order[0]])} if self.kind == SINGLE else {}),
-            **decided,
-            **({"path": of_chosen([self.tree.path(index, scores) for index in chosen], [])} if self.tree else {}),
-            "scores": {self.labels[index]: float(scores[index]) for index in shown.tolist()},
-        }
+        predictions = []
+        for row, (example, (chosen, odds)) in enumerate(zip(examples, self.answers(logits), strict=True)):
+            decided, shown = {}, rankings[row].tolist() if self._top_k else every_label
+            if self.decides:
+                has_words = any(character.isalnum() for text in example.texts for character in text)
+                if self.kind == SINGLE and not len(chosen):  # the confidence is that of the best candidate
+                    odds = log_odds(logits[row, None], rankings[row, :1])
+                confidence = decider.confidence(odds, margins[row]) * has_words
+                decision = decider.decision(confidence, has_words and margins[row] >= 0) if len(chosen) else NONE
+                decided = {"confidence": confidence, "decision": decision}
+            numbers = [] if decided.get("decision") == NONE else chosen.tolist()
+            labels, tree = [self.labels[each] for each in numbers], self.tree
+            predictions.append(
+                {
+                    "label": of_chosen(labels),
+                    **({"name": of_chosen([self.names[label] for label in labels])} if self.names else {}),
+                    **({"score": float(scores[row, rankings[row, 0]])} if self.kind == SINGLE else {}),
+                    **decided,
+                    **({"path": of_chosen([tree.path(each, scores[row]) for each in numbers], [])} if tree else {}),
+                    "scores": dict(zip(map(self.labels.__getitem__, shown), scores[row, shown].tolist(), strict=True)),
+                }
+            )
+        return predictions
 
 
 class ClassificationPipeline(DecodingPipeline):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .decisions import Decider
 from .decoding import Example, Prediction, naming
 from .pipeline_base import DecodingPipeline
 from .pipeline_classification import ClassDecoder, Windows
@@ -35,12 +34,15 @@ class RelationDecoder(ClassDecoder):
             laid_out.append(Windows([inputs], is_cut))
         return laid_out
 
-    def _decode(self, logits: np.ndarray, example: Example, decider: Decider, fit_margin: float) -> Prediction:
-        spans = {
-            role: {"start": start, "end": end, "text": example.text[start:end]}
-            for role, (start, end) in zip(ROLES, example.spans, strict=True)
-        }
-        return spans | super()._decode(logits, example, decider, fit_margin)
+    def _decode(self, logits: np.ndarray, fits: np.ndarray, examples: Sequence[Example]) -> list[Prediction]:
+        return [
+            {
+                role: {"start": start, "end": end, "text": example.text[start:end]}
+                for role, (start, end) in zip(ROLES, example.spans, strict=True)
+            }
+            | prediction
+            for example, prediction in zip(examples, super()._decode(logits, fits, examples), strict=True)
+        ]
 
 
 class RelationPipeline(DecodingPipeline):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+import numpy as np
+
 Ranks = Sequence[int | None]
 
 
@@ -22,3 +24,9 @@ def ranking_metrics(examples: Sequence[Ranks], is_multiple: bool) -> dict[str, f
         "mrr": fmean(max(1 / rank if rank else 0 for rank in ranks) for ranks in labelled),
     }
     return {**scores, "rp_at_5": fmean(map(r_precision_at_five, labelled))} if is_multiple else scores
+
+
+def rank_of(label: int, logits: np.ndarray, passed_over: int | None) -> int:
+    """From 1. Of equals, the earlier label leads."""
+    is_ahead = np.append(logits[:label] >= logits[label], logits[label:] > logits[label])
+    return 1 + int(is_ahead.sum()) - (passed_over is not None and bool(is_ahead[passed_over]))

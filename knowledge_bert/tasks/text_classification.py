@@ -16,7 +16,7 @@ from ..data.sources import Source
 from ..data.texts import LABEL_COLUMNS, as_whole_number, read_texts
 from ..files.records import PREVIEW_ROWS, Table, column_key
 from ..runtime.configuration import KnowledgeBertConfig
-from ..runtime.decisions import NONE, TARGET_ACCURACY, Decider
+from ..runtime.decisions import NONE, TARGET_ACCURACY
 from ..runtime.decoding import Example, Features, Forward, Prediction
 from ..runtime.modeling import ModelWithHead
 from ..runtime.modeling_classification import KnowledgeBertForSequenceClassification
@@ -34,7 +34,7 @@ from .labels import (
     label_facts,
     unknown_label,
 )
-from .ranking import Ranks, r_precision_at_five, ranking_metrics
+from .ranking import Ranks, r_precision_at_five, rank_of, ranking_metrics
 
 if TYPE_CHECKING:
     from ..data.splits import Splits
@@ -315,16 +315,14 @@ class TextClassification(ClassDecoder, Task):
             features += [{**inputs, "labels": labels} for inputs in windows.inputs]
         return features, self._notes(examples, sum(each.is_cut for each in laid_out))
 
-    def _decode(self, logits: np.ndarray, example: Example, decider: Decider, fit_margin: float) -> Prediction:
-        prediction = super()._decode(logits, example, decider, fit_margin)
-        if self.names and example.label is not None:
-            order, wanted = (
-                self.ranking(logits),
-                [each for each in _listed(self._wanted(example)) if not is_negative(each, self.settings)],
-            )
-            numbers = map(self._numbers.get, wanted)
-            prediction["ranks"] = [None if each is None else int((order == each).argmax()) + 1 for each in numbers]
-        return prediction
+    def _decode(self, logits: np.ndarray, fits: np.ndarray, examples: Sequence[Example]) -> list[Prediction]:
+        predictions = super()._decode(logits, fits, examples)
+        for row, example, prediction in zip(logits, examples, predictions, strict=True):
+            if self.names and example.label is not None:
+                wanted = [each for each in _listed(self._wanted(example)) if not is_negative(each, self.settings)]
+                numbers = map(self._numbers.get, wanted)
+                prediction["ranks"] = [None if each is None else rank_of(each, row, self.negative) for each in numbers]
+        return predictions
 
     def best(self, prediction: Prediction) -> Any:
         """The label; or the best candidate, where no label fits."""

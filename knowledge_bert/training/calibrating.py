@@ -154,13 +154,13 @@ class Calibrator:
         answers = [
             Answer(odds, np.isin(chosen, numbers), weight)
             for (chosen, odds), numbers, weight in zip(
-                map(task.answer, () if held is None else held), wanted, weights, strict=False
+                () if held is None else task.answers(held), wanted, weights, strict=False
             )
         ]
         margins = Decider(settings).fit_margin(fits)
         others = [
-            (task.answer(each)[1] if margin >= 0 else np.zeros(0))
-            for row, each, margin in zip(spare, logits, margins, strict=True)
+            (odds if margin >= 0 else np.zeros(0))
+            for row, (_, odds), margin in zip(spare, task.answers(logits), margins, strict=True)
             if row >= len(wanted)
         ]
         target = settings["target_accuracy"]

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ..files.hashing import digest
 from ..knowledge.graph import KnowledgeGraph
-from ..knowledge.indexing import digest
 from ..knowledge.pack import KnowledgePack
 from ..options import flags_that
 from ..runtime.storage_pack import PACK_FILE
