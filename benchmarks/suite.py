@@ -1,4 +1,4 @@
-"""What the graph teaches, on ten data sets, beside the controls. Prints the tables of docs/results.md.
+"""What the graph teaches, on eleven data sets, beside the controls. Prints the tables of docs/results.md.
 
 Each finished run is kept, so the same command resumes, and several processes with it share the runs out.
 """
@@ -33,15 +33,30 @@ ARMS = {
     "setfit": {},
 }
 ALL = 10**9
+TAGGED = "bc5cdr", "foodbase"
 
 
 class Row(NamedTuple):
-    """`seeds` is how many draws of the labelled rows a cheap run gets."""
+    """`decides` adds the decisions, and the baselines that need one label a text and a table of their entities."""
 
     task: str
     labels: int
-    arms: tuple[str, ...] = ("graph", "names", "none")
-    seeds: int = 1
+    decides: bool = False
+
+    @property
+    def seeds(self) -> int:
+        """Each labels other rows."""
+        return 3 if 0 < self.labels < ALL else 1
+
+    @property
+    def arms(self) -> list[str]:
+        has_no_use = {
+            "names": self.task in TAGGED,  # a tagger's prior is its dictionary
+            "none": not self.labels,
+            "logistic": not self.decides,
+            "setfit": (self.task, self.labels) not in (("ohsumed", 115), ("attack_tram", 250)),
+        }
+        return [arm for arm in ARMS if not has_no_use.get(arm)]
 
 
 class Setup(NamedTuple):
@@ -52,36 +67,23 @@ class Setup(NamedTuple):
     flags: dict[str, Any]
 
 
-UNLABELLED = "graph", "names"  # with no labels, `none` is chance
-DECIDING = "graph", "logistic"
 ROWS = [
-    *(Row("naics", labels, DECIDING, 3 if labels == 100 else 1) for labels in (0, 100, 250, ALL)),
-    *(Row("clinc", labels, DECIDING, 3 if labels else 1) for labels in (0, 100, 750)),
-    Row("ohsumed", 0, UNLABELLED),
-    Row("ohsumed", 115, tuple(ARMS), seeds=3),
-    Row("ohsumed", 1000, (*DECIDING, "names", "none"), seeds=3),
-    Row("ohsumed, no table", 1000, ("graph",)),
-    Row("attack_tram", 0, UNLABELLED),
-    Row("attack_tram", 100, DECIDING, seeds=3),
-    Row("attack_tram", 250, tuple(ARMS), seeds=3),
-    Row("attack_tram", 700, DECIDING, seeds=3),
-    Row("attack_tram", ALL, ("graph", "none")),
-    Row("esco_jobtitles", 0, UNLABELLED),
-    Row("esco_jobtitles", 250, seeds=3),
-    Row("uat_astro", 0, UNLABELLED),
-    Row("uat_astro", 250),
-    Row("esco_skills", 0, UNLABELLED),
-    Row("bc5cdr", 0, ("graph",)),
-    Row("bc5cdr", 50, ("graph", "none")),
-    Row("foodbase", 0, ("graph",)),
-    Row("trec", 500, ("graph", "none")),
-    Row("hoc", 500, ("graph", "none")),
+    *(Row("naics", labels, decides=True) for labels in (0, 100, ALL)),
+    *(Row("clinc", labels, decides=True) for labels in (0, 100, 750)),
+    *(Row("ohsumed", labels, decides=True) for labels in (0, 115, 1000)),
+    *(Row("attack_tram", labels, decides=True) for labels in (0, 100, 250, 700)),
+    *(Row(task, labels) for task in ("esco_jobtitles", "uat_astro") for labels in (0, 250)),
+    Row("esco_skills", 0),
+    Row("bc5cdr", 0),
+    Row("bc5cdr", 50),
+    Row("foodbase", 0),
+    Row("trec", 500),
+    Row("hoc", 500),
 ]
 
 
 def setup_of(task: str) -> Setup:
-    folder = task.partition(",")[0]
-    if folder == "bc5cdr":
+    if task == "bc5cdr":
         train, dev = (
             [
                 {"text": each.text, "entities": [mention._asdict() for mention in each.annotations]}
@@ -93,7 +95,7 @@ def setup_of(task: str) -> Setup:
             "mesh", "f1", train, dev[:200], {"task": TAGS, "label_entities": data("bc5cdr/label_entities.tsv")}
         )
     train, dev = (
-        [{"text": row.get("title"), **row} for row in load_lines(Path(data(f"{folder}/{part}.jsonl")))]
+        [{"text": row.get("title"), **row} for row in load_lines(Path(data(f"{task}/{part}.jsonl")))]
         for part in ("train", "dev")
     )
     from_graph = {"labels_from_graph": True}
@@ -103,11 +105,10 @@ def setup_of(task: str) -> Setup:
             for name in ("naics", "clinc")
         },
         "ohsumed": ("mesh", "accuracy", {"label_entities": data("ohsumed/label_entities.tsv")}),
-        "ohsumed, no table": ("mesh", "accuracy", {}),
-        "attack_tram": (folder, "accuracy", {"label_entities": {row.get("label"): row.get("label") for row in train}}),
-        "esco_jobtitles": (folder, "accuracy", from_graph),
-        "uat_astro": (folder, "rp_at_5", from_graph),
-        "esco_skills": (folder, "rp_at_5", from_graph),
+        "attack_tram": (task, "accuracy", {"label_entities": {row.get("label"): row.get("label") for row in train}}),
+        "esco_jobtitles": (task, "accuracy", from_graph),
+        "uat_astro": (task, "rp_at_5", from_graph),
+        "esco_skills": (task, "rp_at_5", from_graph),
         "foodbase": ("wordnet", "f1", {"task": TAGS, "label_entities": {"FOOD": ["n00021265", "n07555863"]}}),
         "trec": ("wordnet", "accuracy", {}),
         "hoc": ("mesh", "f1", {"max_seq_length": 128, "max_windows": 1}),  # whole abstracts take half an hour an arm
@@ -145,7 +146,7 @@ def decisions_of(run: kb.TrainingRun, dev: list[dict[str, Any]]) -> dict[str, fl
 
 def score(row: Row, arm: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     setup = setup_of(row.task)
-    start = seed * row.labels  # each seed labels other rows
+    start = seed * row.labels % max(len(setup.train), 1)
     train = setup.train[start:] + setup.train[:start]
     if arm == "setfit":
         job = {"model": options.backbone, "seed": seed, "bf16": options.bf16}
@@ -172,19 +173,19 @@ def score(row: Row, arm: str, seed: int, options: argparse.Namespace) -> dict[st
     if arm == "graph" and flags["task"] == CLASSES:
         flags["adapt_encoder"] = options.adapt_encoder
         flags["second_opinion"] = options.second_opinion if flags.get("unlabelled_dataset") else None
-    decides = arm == "graph" and "logistic" in row.arms
+    decides = arm == "graph" and row.decides
     # A row's decisions take two more fine-tunings, which the controls have no use for.
-    flags |= {"calibrate": arm == "graph", "eval_dataset": None if decides else setup.dev}
+    flags |= {"calibrate": decides, "eval_dataset": None if decides else setup.dev}
     run = kb.train(model_name_or_path=options.backbone, knowledge=pack, **flags)
     return decisions_of(run, setup.dev) if decides else {"score": run.metrics[f"eval_{setup.metric}"]}
 
 
 def runs(options: argparse.Namespace) -> Iterator[tuple[Row, str, int, Path]]:
-    """Every first seed comes before any second one. Arms that fine-tune are not cheap, and get one seed."""
+    """Every first seed comes before any second one."""
     for seed in range(3):
         for row in ROWS:
             for arm in row.arms:
-                if seed < (row.seeds if arm in DECIDING or (arm == "names" and row.labels < 1000) else 1):
+                if seed < (1 if arm == "setfit" else row.seeds):
                     yield row, arm, seed, options.output_dir / f"{row.task}-{row.labels}-{arm}-{seed}.json"
 
 
@@ -204,14 +205,17 @@ def summarize(options: argparse.Namespace) -> str:
         write_text(options.output_dir / "learning-curve.svg", draw_curve(curve, "Accuracy on Ohsumed titles"))
 
     def cell(row: Row, arm: str) -> str:
-        if (row, arm) not in means:
-            return "not run" if arm in row.arms else ""
-        return f"{means[row, arm]:.1f} ({len(scores[row, arm])} seeds)".removesuffix(" (1 seeds)")
+        if arm not in row.arms:
+            return "–"
+        return f"{means[row, arm]:.1f}" if len(scores.get((row, arm), ())) == row.seeds else "unfinished"
 
+    columns = [arm for arm in ARMS if arm != "setfit"]
     table = [
-        [row.task, "all" if row.labels == ALL else f"{row.labels:,}", *(cell(row, arm) for arm in ARMS)] for row in ROWS
+        [row.task, "all" if row.labels == ALL else f"{row.labels:,}", *(cell(row, arm) for arm in columns)]
+        for row in ROWS
     ]
-    return markdown_table(["Task", "Labels", *ARMS], table)
+    setfit = [f"SetFit on {row.task}, first seed: {mean:.1f}" for (row, arm), mean in means.items() if arm == "setfit"]
+    return "\n\n".join([markdown_table(["Task", "Labels", *columns], table), *setfit])
 
 
 def summarize_decisions(options: argparse.Namespace) -> str:
@@ -227,12 +231,12 @@ def summarize_decisions(options: argparse.Namespace) -> str:
     }
     found: dict[Row, list[dict[str, Any]]] = {}
     for row, arm, _, path in runs(options):
-        if arm == "graph" and "logistic" in row.arms and path.exists():
+        if arm == "graph" and row.decides and path.exists():
             found.setdefault(row, []).append(load_json(path))
 
     def mean(results: list[dict[str, Any]], key: str) -> str:
         values = [each[key] for each in results if each[key] is not None]
-        return f"{100 * fmean(values):.1f}" if values else ""
+        return f"{100 * fmean(values):.1f}" if values else "–"
 
     table = [
         [row.task, "all" if row.labels == ALL else f"{row.labels:,}", *(mean(results, key) for key in columns)]
@@ -250,7 +254,7 @@ def main() -> None:
     )
     parser.add_argument("--second_opinion", help="The same, where they have unlabelled texts.")
     parser.add_argument("--only", default="", help="A pattern for the runs' names, which are TASK-LABELS-ARM-SEED.")
-    parser.add_argument("--bf16", action="store_true", help="Faster on a CPU that has bfloat16 instructions.")
+    parser.add_argument("--bf16", action="store_true", help="On the CPU, if it has bfloat16 instructions.")
     parser.add_argument(
         "--setfit_python", help="The Python of an environment with setfit. Without it, SetFit is not run."
     )

@@ -24,7 +24,7 @@ from .inference.journal import Journal, journal_for
 from .inference.reporting import Report, report_on
 from .inference.sharding import BLOCK, Answered, Ranks, answered, blocks_of, joining
 from .inference.suggesting import suggested
-from .inference.tables import as_frame, row_count, with_predictions
+from .inference.tables import as_frame, with_predictions, with_progress
 from .options import InferenceOptions, pick
 from .runtime.batching import batch_size_for
 from .runtime.decoding import Example, Forward, Prediction
@@ -87,12 +87,14 @@ class Predictor:
         return list(self.stream(data, explain, options))
 
     def stream(
-        self, data: Data, explains: bool, given: Mapping[str, Any], sharded: bool = False
+        self, data: Data, explains: bool, given: Mapping[str, Any], sharded: bool = False, is_quiet: bool = False
     ) -> Iterator[Prediction]:
         reading = self._read(data, given)
         with joining(sharded) as ranks:
             # The first block is small, so that its predictions come soon.
-            for example, prediction in self._answers(reading, reading.batch_size, ranks, explains):
+            answers = self._answers(reading, reading.batch_size, ranks, explains)
+            table = None if reading.options.max_eval_samples else reading.table
+            for example, prediction in answers if is_quiet or ranks.rank else with_progress(answers, table):
                 yield {"id": example.id, "text": example.text, **prediction}
 
     def _answers(
@@ -171,9 +173,8 @@ class Predictor:
         return self._read(data, {**given, "top_k": 10})
 
     def _sheet(self, reading: _Reading, per_mention: bool, ranks: Ranks, journal: Journal | None = None) -> Sheet:
-        answers = self._answers(reading, BLOCK, ranks, journal=journal)
-        shown = tqdm(answers, "Predicting", row_count(reading.table), unit="row", delay=2, smoothing=0)
-        return with_predictions(reading.task, reading.table, iter(shown), per_mention)
+        answers = with_progress(self._answers(reading, BLOCK, ranks, journal=journal), reading.table)
+        return with_predictions(reading.task, reading.table, answers, per_mention)
 
     @takes_options(InferenceOptions)
     def suggest(

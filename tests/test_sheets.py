@@ -6,13 +6,15 @@ from pathlib import Path
 
 import openpyxl
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import knowledge_bert as kb
+from knowledge_bert.files.records import Sheet
 from knowledge_bert.files.results import load_lines
-from knowledge_bert.files.sheets import WRITERS
+from knowledge_bert.files.sheets import WRITERS, write_sheet
 from knowledge_bert.tasks import TASKS
 
 CLASSES = "text-classification"
@@ -201,3 +203,21 @@ def test_suggest_passes_over_labelled_blank_and_repeated_rows(cli, model, traine
     assert pd.read_excel(tmp_path / "out.xlsx")["text"].tolist() == model.suggest(frame, count=2)["text"].tolist()
     with pytest.raises(ValueError, match="already has a label"):
         model.suggest(frame[:1])
+
+
+@pytest.mark.parametrize(
+    "cells, expected",
+    [
+        ([None, None, 1, 2], [None, None, 1, 2]),
+        ([1, 2, 0.5, None], [1.0, 2.0, 0.5, None]),
+        ([1, None, "007", "x"], ["1", None, "007", "x"]),
+        ([2**60 + 1, 2, 0.5, 1.5], [str(2**60 + 1), "2", "0.5", "1.5"]),
+        ([True, False, 1, 2], ["True", "False", "1", "2"]),
+        ([[], [], ["a"], None], [[], [], ["a"], None]),
+        ([], []),
+    ],
+)
+def test_a_parquet_column_has_the_type_of_all_its_rows(tmp_path, monkeypatch, cells, expected):
+    monkeypatch.setattr("knowledge_bert.files.parquet._ROWS_A_GROUP", 2)
+    write_sheet(Sheet(["a"], enumerate([each] for each in cells)), tmp_path / "out.parquet")
+    assert repr(pq.read_table(tmp_path / "out.parquet")["a"].to_pylist()) == repr(expected)

@@ -74,7 +74,7 @@ def predict(checkpoint: str, file: str, explain: bool, output: Path | None, **fl
         raise ValueError("A table has no place for explanations. Remove --explain or --output.")
     model = _loaded(checkpoint, flags)
     if output is None:
-        for prediction in model.stream(file, explain, flags, sharded=True):
+        for prediction in model.stream(file, explain, flags, sharded=True, is_quiet=sys.stdout.isatty()):
             print_json(prediction)
     else:
         model.predict_file(file, output, sharded=True, **flags)

@@ -102,17 +102,10 @@ def _write_json_lines(sheet: Sheet, rows: Iterable[list[Any]], path: Path) -> No
 
 
 def _write_parquet(sheet: Sheet, rows: Iterable[list[Any]], path: Path) -> None:
-    import pyarrow as pa  # slow to import, and seldom needed
-    import pyarrow.parquet as pq
+    from .parquet import write_parquet  # slow to import, and seldom needed
 
-    def column_of(cells: tuple[Any, ...]) -> Any:
-        try:
-            return pa.array(list(map(value_of, cells)))
-        except (pa.ArrowException, OverflowError):  # a column has one type
-            return pa.array([None if each is None else _as_text(each) for each in cells])
-
-    columns = list(zip(*rows, strict=True)) or [()] * len(sheet.columns)
-    pq.write_table(pa.table(list(map(column_of, columns)), distinct_names(sheet.columns)), path)
+    cells = ([(value_of(each), None if each is None else _as_text(each)) for each in row] for row in rows)
+    write_parquet(distinct_names(sheet.columns), cells, path)
 
 
 WRITERS: dict[str, Callable[[Sheet, Iterable[list[Any]], Path], None]] = {

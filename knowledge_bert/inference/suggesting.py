@@ -5,6 +5,7 @@ from collections import Counter
 from numbers import Integral
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from ..files.records import Sheet, Table
 from ..runtime.decisions import Decider
@@ -68,7 +69,7 @@ def suggested(
     pool = open_rows if len(open_rows) <= _MAX_SCORED else random.Random(0).sample(open_rows, _MAX_SCORED)
 
     doubts, chances = [], []
-    for part in task.parts(pool):
+    for part in tqdm(list(task.parts(pool)), "Scoring", unit="block", delay=2):
         logits, fits, _ = task.scored(forward, part, batch_size)
         of_part, likely = doubts_of(logits, task.settings.get("threshold", 0.5) if task.kind == MULTIPLE else None)
         doubts.append(of_part * (Decider(task.settings).fit_margin(fits) >= 0))

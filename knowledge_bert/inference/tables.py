@@ -1,8 +1,12 @@
 """The user's table with the predictions beside it: every row in its place, and every column as it was."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from tqdm.auto import tqdm
 
 from ..files.records import Sheet, Table, column_key
 from ..files.sheets import distinct_names, value_of
@@ -11,6 +15,8 @@ from .sharding import Answered
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SECONDS_UNSHOWN = 2
 
 
 def _unused_names(names: Sequence[str], taken: Iterable[str]) -> list[str]:
@@ -61,9 +67,16 @@ def with_predictions(
     return sheet._replace(columns=columns, rows=joined(), own_columns=len(sheet.columns))
 
 
-def row_count(table: Table | None) -> int | None:
-    """For a progress bar. It reads the table once more, which costs little beside predicting."""
-    return sum(1 for _ in table.as_written().rows) if table and table.as_written else None
+def with_progress(answers: Iterator[Answered], table: Table | None) -> Iterator[Answered]:
+    """Only a job that takes a while has its rows counted, as that reads the table once more."""
+    read_again = table.as_written if table and not Path(table.name).is_fifo() else None
+    with tqdm(desc="Predicting", unit="row", delay=_SECONDS_UNSHOWN, smoothing=0) as bar:
+        start = time.monotonic()
+        for each in answers:
+            if read_again and not bar.total and time.monotonic() - start > _SECONDS_UNSHOWN:
+                bar.total = sum(1 for _ in read_again().rows)
+            bar.update()
+            yield each
 
 
 def as_frame(sheet: Sheet, data: Any) -> "pd.DataFrame":

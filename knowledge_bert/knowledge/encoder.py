@@ -38,6 +38,12 @@ _CROWDED = 0.5  # the cosine of real texts with random words, above which an enc
 _INCIDENTAL = {"_name_or_path", "transformers_version", "architectures", "id2label", "label2id", "problem_type"}
 
 
+def _progress(what: str, size: int) -> tqdm:
+    """By the texts' length, and not their number: the long ones take most of the time."""
+    shape = "{l_bar}{bar}| [{elapsed}<{remaining}]"
+    return tqdm(total=int(size), desc=f"Encoding the {what}", bar_format=shape, delay=1, mininterval=1)
+
+
 class Encoder:
     """`model` is a backbone, or a `KnowledgeBertModel` around one.
 
@@ -116,8 +122,9 @@ class Encoder:
         return self._cached(texts, lambda rows: self.inputs_of([texts[row] for row in rows]), "graph")
 
     def _uncached(self, model: PreTrainedModel, inputs: Sequence[Mapping[str, Any]]) -> np.ndarray:
-        with tqdm(total=len(inputs), desc="Encoding the texts", unit="text", delay=1, mininterval=1) as progress:
-            return self._pooled(model, inputs, progress)
+        sizes = np.array([len(each["input_ids"]) for each in inputs])
+        with _progress("texts", sizes.sum()) as progress:
+            return self._pooled(model, inputs, sizes, progress)
 
     def _cached(self, keys: Sequence[str], inputs_of: Callable[[list[int]], Sequence[Any]], what: str) -> np.ndarray:
         """Only what the cache lacks is computed, so an interrupted call picks up."""
@@ -125,17 +132,23 @@ class Encoder:
         for found, cached in self._cache.read(keys):
             vectors[found], is_missing[found] = cached, False
         missing = sorted(np.flatnonzero(is_missing).tolist(), key=lambda index: len(keys[index]))
-        with tqdm(total=len(missing), desc=f"Encoding the {what}", unit="text", delay=0.5, mininterval=1) as progress:
+        sizes = np.array([len(keys[index]) for index in missing])
+        with _progress(what, sizes.sum()) as progress:
             for start in range(0, len(missing), _TEXTS_A_FILE):
-                part = missing[start : start + _TEXTS_A_FILE]
-                pooled = self._pooled(self.backbone, inputs_of(part), progress).astype(np.float16)
+                part, of_part = missing[start : start + _TEXTS_A_FILE], sizes[start : start + _TEXTS_A_FILE]
+                pooled = self._pooled(self.backbone, inputs_of(part), of_part, progress).astype(np.float16)
                 self._cache.write([keys[index] for index in part], pooled)
                 vectors[part] = pooled
         return vectors
 
-    def _pooled(self, model: PreTrainedModel, inputs: Sequence[Mapping[str, Any]], progress: tqdm) -> np.ndarray:
+    def _pooled(
+        self, model: PreTrainedModel, inputs: Sequence[Mapping[str, Any]], sizes: np.ndarray, progress: tqdm
+    ) -> np.ndarray:
+        def advance(rows: np.ndarray) -> None:
+            progress.update(sizes[rows].sum())
+
         with torch.no_grad(), torch.autocast(model.device.type, torch.bfloat16, enabled=self.in_bf16):
-            return pool_inputs(model.eval(), self.tokenizer, inputs, self.pooling, progress.update).numpy()
+            return pool_inputs(model.eval(), self.tokenizer, inputs, self.pooling, advance).numpy()
 
     def fingerprint(self) -> str:
         """Of all that decides a text's vector."""

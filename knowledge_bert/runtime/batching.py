@@ -52,7 +52,7 @@ def pool_inputs(
     tokenizer: Any,
     inputs: Sequence[Mapping[str, Any]],
     pooling: SentencePooling | None,
-    on_batch: Callable[[int], Any] = int,
+    on_batch: Callable[[np.ndarray], Any] = len,
 ) -> torch.Tensor:
     """Each input's vector; without a `pooling`, the pooler's output. Inputs of like length run together."""
     vectors = torch.zeros(len(inputs), pooling.width if pooling else encoder.config.hidden_size)
@@ -66,7 +66,7 @@ def pool_inputs(
         output = encoder(**batch)
         pooled = pooling(output.last_hidden_state, batch["attention_mask"]) if pooling else output.pooler_output
         vectors[rows] = pooled.float().cpu()
-        on_batch(len(rows))
+        on_batch(rows)
     return vectors
 
 

@@ -76,7 +76,9 @@ class _Release:
         try:
             stream = io.BufferedReader(_Joined(paths))
             batches = csv.open_csv(stream, reading, csv.ParseOptions(delimiter="|", quote_char=False), converting)
-            yield from tqdm(batches, desc=f"Reading {name}", unit="block", delay=2)
+            blocks = -(-sum(path.stat().st_size for path in paths) // reading.block_size)
+            is_packed = paths[0].suffix == ".gz"  # so its size says little
+            yield from tqdm(batches, f"Reading {name}", None if is_packed else blocks, unit="block", delay=2)
         except pa.ArrowInvalid as error:
             raise ValueError(
                 f"{paths[0]} is not UTF-8 (see --encoding) with {len(names)} fields a row, each ending in '|': {error}"
