@@ -18,6 +18,7 @@ nav:
   - tutorial.md
   - How to:
       - decisions.md
+      - demo.md
       - classify.md
       - tag.md
       - link.md
@@ -26,7 +27,6 @@ nav:
       - graphs.md
       - encoders.md
       - ablation.md
-      - demo.md
       - publishing.md
       - gpus.md
       - python.md

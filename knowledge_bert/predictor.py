@@ -167,6 +167,10 @@ class Predictor:
             with journal_for(Path(output)) as journal:
                 write_sheet(self._sheet(reading, per_mention, ranks, journal), output)
 
+    def answers(self, data: Data, given: Mapping[str, Any]) -> tuple[Task, Table | None, Iterator[Answered]]:
+        reading = self._read_table(data, given)
+        return reading.task, reading.table, self._answers(reading, reading.batch_size, Ranks())
+
     def _read_table(self, data: Data, given: Mapping[str, Any]) -> _Reading:
         if given.get("max_eval_samples"):
             raise ValueError("A table comes back with all of its rows. Remove --max_eval_samples.")

@@ -19,6 +19,7 @@ from hub import Hub
 from hypothesis import HealthCheck, settings
 from transformers import AutoModel
 
+import knowledge_bert as kb
 from knowledge_bert import KnowledgeGraph, KnowledgePack
 from knowledge_bert.cli import main
 
@@ -47,6 +48,42 @@ def backbone(tmp_path_factory):
 @pytest.fixture(scope="session")
 def pack(graph, backbone):
     return cache(lambda family="bert": KnowledgePack.build(graph, backbone(family)))
+
+
+@pytest.fixture(scope="session")
+def odd_pack(backbone, tmp_path_factory):
+    entities = [
+        {"id": "<i>1", "name": "aspirin", "definition": tiny.MARKUP},
+        {"id": "2", "name": f"drug {tiny.MARKUP}"},
+    ]
+    triples = [("<i>1", "is_a", "2"), ("2", "is_a", "thing"), ("thing", "is_a", "2")]
+    folder = tmp_path_factory.mktemp("odd") / "pack"
+    KnowledgePack.build(KnowledgeGraph.from_records(entities, triples), backbone()).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def coder(tmp_path_factory, backbone):
+    """A classifier with a prior alone, and the flags that made it."""
+    codes = [
+        ("0110", "kettle", "01"),
+        ("0120", "frying pan", "01"),
+        ("0210", "lawn mower", "02"),
+        ("0220", "rake", "02"),
+    ]
+    entities = [{"id": code, "name": name, "definition": f"A {name}, {tiny.MARKUP}"} for code, name, _ in codes]
+    entities += [{"id": "01", "name": "kitchen"}, {"id": "02", "name": "garden"}, {"id": "9", "name": "samovar"}]
+    graph = KnowledgeGraph.from_records(
+        entities, [*((code, "is_a", top) for code, _, top in codes), ("9", "is_a", "0110")]
+    )
+    flags = {"task": "text-classification", "model_name_or_path": backbone(), "knowledge": graph}
+    flags |= {
+        "label_entities": {code: code for code, _, _ in codes},
+        "fit_settings": {"least_fit": 0, "gibberish_weight": 0},
+    }
+    return SimpleNamespace(
+        folder=kb.train(**flags, output_dir=tmp_path_factory.mktemp("coder")).output_dir, flags=flags
+    )
 
 
 @pytest.fixture(scope="session")

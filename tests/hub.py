@@ -12,7 +12,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url, self.repos, self.refuses_commits = f"http://127.0.0.1:{self.server_port}", {}, False
-        self.committers = set()
+        self.committers, self.has_paid_plan = set(), True
 
 
 def commit_of(files):
@@ -54,6 +54,8 @@ class Handler(BaseHTTPRequestHandler):
             private = request.get("private") or request.get("visibility") == "private"
             if request["organization"] not in ("me", "your-name"):
                 return self.reply({"error": "You don't have the rights to create a model under this namespace"}, 403)
+            if request.get("type") == "space" and not self.server.has_paid_plan:
+                return self.reply({"error": "Payment Required"}, 402)
             self.server.repos.setdefault(name, {"private": private, "files": {}})
             self.reply({"url": f"{self.server.url}/{'spaces/' * (request.get('type') == 'space')}{name}"})
         elif action == "branch":

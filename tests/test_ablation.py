@@ -8,6 +8,7 @@ from tiny import write_rows
 
 from knowledge_bert.ablation import comparison
 from knowledge_bert.ablation.comparison import Difference, Scores, paired_difference, verdict
+from knowledge_bert.ablation.curve import round_ticks
 from knowledge_bert.files.results import load_json, load_lines
 
 HOSTILE = '<script>alert(1)</script><img src="x"> [a](b) |'
@@ -82,7 +83,7 @@ def test_ablate_finds_the_effect_resumes_and_keeps_text_inert(cli, drugs, tmp_pa
     page.feed((tmp_path / "out/ablation.html").read_text())
     assert (
         tags["mark"]
-        and tags["circle"] == 2
+        and (tmp_path / "out/ablation.html").read_text().count('class="mean"') == 3
         and not tags["script"] + tags["img"] + tags["link"]
         and HOSTILE in "".join(text)
     )
@@ -92,6 +93,19 @@ def test_ablate_finds_the_effect_resumes_and_keeps_text_inert(cli, drugs, tmp_pa
     assert "Verdict: helps" in card
     for markdown in card, (tmp_path / "out/ablation.md").read_text():
         assert "<script" not in markdown and r"\[a\](b) \|" in markdown
+
+
+@pytest.mark.parametrize(
+    "low, high, written",
+    [
+        (-130, 130, "-200 -100 0 100 200"),
+        (0, 7.3, "0 2 4 6 8"),
+        (0.011, 0.019, "0.010 0.012 0.014 0.016 0.018 0.020"),
+        (0, 0, "0.0 0.5"),
+    ],
+)
+def test_an_axis_has_round_numbers_in_plain_digits(low, high, written):
+    assert " ".join(round_ticks(low, high).values()) == written
 
 
 def test_a_sweep_over_folds_shares_its_none_control(cli, drugs, tmp_path):

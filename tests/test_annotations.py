@@ -204,7 +204,7 @@ def test_spans_off_word_boundaries_are_counted_and_scored_as_they_are_learned(tr
         {"text": "we gave aspirin today", "entities": [{"start": start, "end": 15, "label": "d"}]} for start in (7, 9)
     ]
     result = train("a.json", json.dumps(rows), TAGS, max_steps=20)
-    assert "1 spans trimmed of spaces" in result.err and "1 spans widened to whole words" in result.err
+    assert "1 span trimmed of spaces" in result.err and "1 span widened to whole words" in result.err
     assert result.rows[0]["eval_f1"] == 1
 
 
@@ -236,7 +236,7 @@ def test_mmi_offsets_are_checked_against_the_text(pack, tmp_path, caplog):
     line = '7|MMI|9|x|D8|[t]|["Fever"-tx-1-"fever"-noun-0]|TX|{}|\n'
     (tmp_path / "a.mmi").write_text(line.format("2/5;5/5"))
     (example,) = with_mentions([Example("7", "", ("A fever today",))], [str(tmp_path / "a.mmi")], pack().lexicon)
-    assert example.mentions == ([(2, 7, "D8")],) and "1 mentions whose words are not at their offsets" in caplog.text
+    assert example.mentions == ([(2, 7, "D8")],) and "1 mention whose words are not at the offsets" in caplog.text
     with pytest.raises(ValueError, match="Run MetaMap on exactly"):
         with_mentions([Example("7", "", ("Title. A fever today",))], [str(tmp_path / "a.mmi")], pack().lexicon)
 

@@ -1,13 +1,7 @@
 """The demo: its page in a real browser, its HTTP API, and its Space."""
 
-import json
-import shutil
 import socket
-import subprocess
-import sys
-from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import urlparse
 
 import gradio
 import httpx
@@ -15,9 +9,8 @@ import pytest
 from fastapi import FastAPI
 from gradio_client import Client, handle_file
 from huggingface_hub import SpaceCard
-from selenium import webdriver
-from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import WebDriverWait
+from serving import serving
 from tiny import write_rows
 
 import knowledge_bert as kb
@@ -25,17 +18,6 @@ from knowledge_bert.files.results import load_lines
 from knowledge_bert.showing.app import render
 from knowledge_bert.showing.viewer import open_viewer
 from knowledge_bert.tasks import TASKS
-
-MARKUP = "<img src=x onerror=alert(1)> {{7*7}} ${7*7} **bold**"
-
-
-@pytest.fixture(scope="module")
-def odd_pack(backbone, tmp_path_factory):
-    entities = [{"id": "<i>1", "name": "aspirin", "definition": MARKUP}, {"id": "2", "name": f"drug {MARKUP}"}]
-    triples = [("<i>1", "is_a", "2"), ("2", "is_a", "thing"), ("thing", "is_a", "2")]
-    folder = tmp_path_factory.mktemp("odd") / "pack"
-    kb.build(kb.KnowledgeGraph.from_records(entities, triples), backbone=backbone(), output_dir=folder)
-    return folder
 
 
 def first_row(drugs, task):
@@ -53,10 +35,14 @@ def test_every_task_shows_its_links_its_prediction_and_what_moved_it(drugs, trai
     link = view["texts"][-1]["links"][0]
     assert link["path"] in (["calming"], ["rousing"])
     page = render(**view)
-    assert (
-        f">{link['text']}</mark>" in page
-        and link["name"] in page.partition("What moved it")[2].partition("Entities")[0]
+    assert f">{link['text']}</mark>" in page and "+0.00" not in page and "-0.00" not in page
+    assert task != "entity-linking" or page.count('class="score"') == len(
+        view["prediction"]["entities"][0]["candidates"]
     )
+    assert (
+        task == "relation-classification" or link["name"] in page.partition("What moved it")[2].partition("Entities")[0]
+    )
+    assert viewer.view(viewer.example())["texts"][-1]["links"]
     with pytest.raises(ValueError, match="is empty"):
         viewer.view({**row, viewer.columns[-1]: " "})
 
@@ -67,7 +53,15 @@ def test_several_labels_and_numbers_are_shown(drugs, tmp_path, labels):
     rows = [{**row, "label": labels[row["label"]]} for row in load_lines(Path(flags.pop("train_file")))]
     kb.train(**flags, train_dataset=rows, output_dir=tmp_path)
     view = open_viewer(str(tmp_path)).view(rows[0])
-    assert 'class="row' in render(**view).partition("What moved it")[2]
+    assert 'class="score' in render(**view).partition("What moved it")[2]
+
+
+def test_a_text_that_fits_no_label_gets_no_reasons_and_a_cut_one_a_warning(coder, tmp_path):
+    kb.train(**coder.flags, max_windows=1, max_seq_length=16, output_dir=tmp_path)
+    viewer = open_viewer(str(tmp_path))
+    page = render(**viewer.view({"text": "?!"}))
+    assert "No label fits" in page and "What moved it" not in page and 'class="score' not in page
+    assert "1 example truncated to 16 tokens" in render(**viewer.view({"text": "we gave it today " * 9}))
 
 
 def test_the_http_api_predicts_texts_and_files(drugs, trained, tmp_path):
@@ -114,59 +108,10 @@ def test_the_server_keeps_nothing_beyond_a_visit_and_has_bounds(odd_pack, tmp_pa
     assert (mounted.max_file_size, mounted.run_history) == (1000, False)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-@contextmanager
-def serving(*command, **options):
-    with subprocess.Popen(
-        [sys.executable, "-u", *map(str, command)], stdout=subprocess.PIPE, text=True, **options
-    ) as process:
-        try:
-            yield next(word for line in process.stdout for word in line.split() if word.startswith("http://"))
-        finally:
-            process.kill()
-
-
-@pytest.fixture
-def browser():
-    if not (driver := shutil.which("chromedriver")):
-        pytest.skip("chromedriver is not installed")
-    options = webdriver.ChromeOptions()
-    for argument in "--headless", "--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1":
-        options.add_argument(argument)
-    options.set_capability("goog:loggingPrefs", {"performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield opened
-
-
-@pytest.mark.slow
-def test_in_a_browser_text_stays_text_and_nothing_is_fetched_from_elsewhere(browser, odd_pack, tmp_path):
-    def found(selector, by=By.CSS_SELECTOR):
-        return WebDriverWait(browser, 90).until(lambda _: browser.find_element(by, selector))
-
-    port = free_port()
-    with serving("-m", "knowledge_bert.cli", "demo", odd_pack, "--port", port) as address:
-        assert address == f"http://127.0.0.1:{port}"
-        browser.get(address)
-        found("textarea").send_keys(f"Aspirin {MARKUP}")
-        found("//button[normalize-space()='Run']", By.XPATH).click()
-        assert found("#shown mark").text == "Aspirin"
-        shown = found("#shown").text
-        assert f"aspirin <i>1 → drug {MARKUP} → thing\n{MARKUP}" in shown and f"Aspirin {MARKUP}" in shown
-        assert not browser.find_elements(By.CSS_SELECTOR, "#shown img, #shown i")
-
-        (tmp_path / "texts.txt").write_text("aspirin\nnothing\n")
-        found("//button[@role='tab'][normalize-space()='A file']", By.XPATH).click()
-        found("input[type=file]").send_keys(str(tmp_path / "texts.txt"))
-        found("a[download='texts.txt']")
-        found("//button[normalize-space()='Run on the file']", By.XPATH).click()
-        assert found("a[download='predictions.jsonl']") and found("#outcome p").text == "2 rows were read."
-    events = [json.loads(each["message"])["message"] for each in browser.get_log("performance")]
-    asked = [each["params"]["request"]["url"] for each in events if each["method"] == "Network.requestWillBeSent"]
-    assert {urlparse(each).hostname for each in asked if each.startswith("http")} == {"127.0.0.1"}
+def test_a_packs_api_reads_a_table_by_its_column(odd_pack, tmp_path):
+    (tmp_path / "a.csv").write_text("id,Description\n007,some aspirin please\n")
+    (row,) = open_viewer(str(odd_pack)).rows_of(str(tmp_path / "a.csv"))
+    assert (row["id"], row["text"], len(row["mentions"])) == ("007", "some aspirin please", 1)
 
 
 def test_a_port_that_is_taken_gives_one_message(cli, odd_pack):

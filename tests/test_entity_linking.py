@@ -1,7 +1,7 @@
 """The entity-linking task. A tiny encoder knows no meanings, so these show the mechanics; MiniLM shows the rest."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 
 import pytest
@@ -111,6 +111,12 @@ def test_a_long_document_is_read_to_its_end(linker):
     assert found["explanation"][0]["nearest_name"] == "pneumonia"
 
 
+@pytest.mark.parametrize("text", ["A heart attack.", "Heart attacks recur."])
+def test_a_reason_names_the_alias_that_the_text_has(linker, monkeypatch, text):
+    monkeypatch.setattr(linker.model.prior, "settings", replace(linker.model.prior.settings, name_preference=5))
+    assert [each["nearest_name"] for each in linker.predict([text], explain=True)[0]["explanation"]] == ["heart attack"]
+
+
 def test_metrics_count_spans_with_ids_and_rank_given_spans(cli, linker, tmp_path):
     (tmp_path / "dev.txt").write_text(
         "1|t|pneumonia\n1|a|heart attack; a cold; breast cancer\n1\t0\t9\tpneumonia\tDisease\tX|MESH:P\n"
@@ -119,7 +125,7 @@ def test_metrics_count_spans_with_ids_and_rank_given_spans(cli, linker, tmp_path
     result = cli("evaluate", linker.output_dir, tmp_path / "dev.txt", nested_mentions=False)
     expected = {"precision": 1 / 3, "recall": 0.5, "f1": 0.4, "accuracy_at_1": 0.5, "accuracy_at_5": 0.5, "samples": 1}
     assert result.rows == [{f"eval_{name}": value for name, value in expected.items()}]
-    assert "1 mentions without an id" in result.err and "1 mentions whose id the graph lacks" in result.err
+    assert "1 mention without an id" in result.err and "1 mention whose id the graph lacks" in result.err
 
 
 def test_branches_and_exclusions_narrow_the_entities(train, tmp_path):

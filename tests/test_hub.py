@@ -195,6 +195,42 @@ print(0)
     )
 
 
+def test_a_space_needs_a_plan_drops_its_stale_files_and_says_when_it_needs_a_token(hub, python, cli, trained, tmp_path):
+    cli("demo", trained(), output_dir=tmp_path / "space")
+    code = """
+import contextlib, io
+from knowledge_bert.cli import main
+said = []
+for command in sys.argv[1:]:
+    with contextlib.redirect_stderr(io.StringIO()) as err:
+        said.append([main(command.split()), err.getvalue()])
+print(json.dumps(said))
+"""
+    hub.has_paid_plan = False
+    ((status, said),) = python(code, "push space me/space", env=hub.env)
+    assert status and "paid plan" in said and not hub.repos
+
+    hub.has_paid_plan = True
+    earlier = dict.fromkeys(["app.py", "knowledge_bert/gone.py", "model/model.onnx", "notes.txt"], b"earlier")
+    hub.repos |= {
+        name: {"private": True, "files": files}
+        for name, files in (("me/space", earlier), ("me/other", {"app.py": b"mine"}))
+    }
+    commands = (
+        "push space me/space",
+        "push space me/other",
+        f"push {trained()} me/model",
+        "demo me/model --output_dir named",
+    )
+    pushed, refused, _, named = python(code, *commands, env=hub.env)
+    assert not pushed[0] and earlier.keys() & {"knowledge_bert/gone.py", "model/model.onnx", "notes.txt"} == {
+        "notes.txt"
+    }
+    assert b"python_version: '3.12'" in earlier["README.md"] and b"HF_TOKEN" not in earlier["README.md"]
+    assert "holds another app" in refused[1] and hub.repos["me/other"]["files"] == {"app.py": b"mine"}
+    assert "HF_TOKEN" in named[1] and "HF_TOKEN" in (tmp_path / "named/README.md").read_text()
+
+
 def test_a_push_costs_no_model_and_no_file_of_the_users(hub, python, cli, drugs, trained, tmp_path):
     hub.repos["me/other"] = {
         "private": False,

@@ -48,7 +48,7 @@ def test_an_edited_model_gets_its_own_card_and_no_results(cli, earlier, tmp_path
     cli("edit", earlier, "--overwrite_output_dir", add=tmp_path / "new.spo", output_dir=earlier)
     card = (earlier / "README.md").read_text()
     assert (
-        "1 triples added, 0 removed" in card
+        "1 triple added, 0 removed" in card
         and "nothing was measured" in card
         and not (earlier / "eval_results.json").exists()
     )
@@ -78,7 +78,7 @@ def test_a_stray_label_is_reported_but_stays_out_of_the_card(cli, drugs, tmp_pat
     file = write_rows(tmp_path / "dev.jsonl", [{"text": "We gave it", "label": "Jane Doe"}])
     done = cli("train", **{**drugs[CLASSES], "validation_file": file}, max_steps=1, output_dir=tmp_path / "out")
     card = (tmp_path / "out/README.md").read_text()
-    assert done.err.count("Jane Doe") == 1 and "Jane" not in card and "1 labels that the model does not have" in card
+    assert done.err.count("Jane Doe") == 1 and "Jane" not in card and "1 label that the model does not have" in card
 
 
 def test_the_card_of_a_model_without_a_graph_has_no_limits_of_one(drugs, trained, tmp_path):

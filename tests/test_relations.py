@@ -193,7 +193,7 @@ def test_shifted_offsets_are_counted(cli, trained, tmp_path):
     label = load_json(trained(TASK) / "config.json")["id2label"]["0"]
     rows = [ROW, ROW | {"text": f" {ROW['text']}"}, {"text": "我爱北京", "head": "我", "tail": "北京"}]
     write_rows(tmp_path / "rows.jsonl", [row | {"label": label} for row in rows])
-    assert "2 spans that start or end inside a word" in cli("evaluate", trained(TASK), tmp_path / "rows.jsonl").err
+    assert "2 spans starting or ending inside a word" in cli("evaluate", trained(TASK), tmp_path / "rows.jsonl").err
 
 
 def test_going_on_keeps_the_negative_label_only_with_its_labels_and_counts_relations(pairs, tmp_path):

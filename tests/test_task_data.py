@@ -9,6 +9,7 @@ from knowledge_bert.data.questions import locate_answer
 from knowledge_bert.data.sources import Source
 from knowledge_bert.data.splits import cut_fold, read_examples
 from knowledge_bert.files.records import plain_records
+from knowledge_bert.files.wording import counted
 from knowledge_bert.runtime.decoding import Example
 from knowledge_bert.runtime.reading_words import entities_of_tags
 from knowledge_bert.tasks import TASKS, TextClassification
@@ -174,7 +175,7 @@ def test_tags_decode_as_the_conll_scorer_reads_them():
             '{"question": "q", "context": "c", "answers": [3]}',
             "line 1 has malformed answers",
         ),
-        ("token-classification", "a.jsonl", '{"tokens": ["a", "b"], "tags": ["O"]}', "2 tokens and 1 tags"),
+        ("token-classification", "a.jsonl", '{"tokens": ["a", "b"], "tags": ["O"]}', "2 tokens and 1 tag"),
         ("token-classification", "a.jsonl", '{"tokens": ["a"], "tags": [3]}', "Write tags as names"),
         (
             "token-classification",
@@ -238,7 +239,7 @@ def test_mentions_from_every_other_tool(pack, tmp_path, caplog, kind):
     examples = [Example("7", "", ("A heart attack. Take aspirin",)), Example("8", "", ("fever",))]
     examples = with_mentions(examples, [str(tmp_path / "mentions")], pack().lexicon)
     assert [each.mentions_in(0) for each in examples] == [[(2, 14, "D3"), (21, 28, "D1")], []]
-    assert "1 examples that the files do not cover" in caplog.text
+    assert "1 example that the files do not cover" in caplog.text
     with pytest.raises(ValueError, match="cover none"):
         with_mentions(examples[1:], [str(tmp_path / "mentions")], pack().lexicon)
 
@@ -336,3 +337,18 @@ def test_published_metamap_output(data):
     ]
     spans = {each.id: each.spans for each in read_mentions(str(data / "formats/metamap/MMI_sample.txt"))}
     assert spans["23074497"] == [(4061, 4086, "C0376387"), (4166, 4191, "C0376387")]
+
+
+@pytest.mark.parametrize(
+    "things, one",
+    [
+        ("questions skipped, as it says", "question skipped, as it says"),
+        ("distinct entities", "distinct entity"),
+        ("aliases", "alias"),
+        ("classes", "class"),
+        ("obsolete terms", "obsolete term"),
+        ("missing file (MRDEF.RRF)", "missing file (MRDEF.RRF)"),
+    ],
+)
+def test_one_of_a_kind_is_singular(things, one):
+    assert (counted(1, things), counted(1200, things)) == (f"1 {one}", f"1,200 {things}")

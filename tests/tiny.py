@@ -8,6 +8,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModel, TokenizersBackend
 
+MARKUP = "<img src=x onerror=alert(1)> {{7*7}} ${7*7} **bold**"
 ENTITIES = [
     {
         "id": "D1",

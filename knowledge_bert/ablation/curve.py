@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..files.pages import render
+from ..files.wording import counted
 from .grid import SIZE
 
 Point = dict[str, Any]  # `labels`, and a mean score for each arm
@@ -14,8 +15,8 @@ Point = dict[str, Any]  # `labels`, and a mean score for each arm
 ARMS = {
     "knowledge": ("with the graph", "#1d4ed8"),
     "names": ("the labels' names", "#15803d"),
-    "shuffled": ("shuffled knowledge", "#b45309"),
-    "none": ("no knowledge", "#4b5563"),
+    "shuffled": ("with a shuffled graph", "#b45309"),
+    "none": ("without the graph", "#4b5563"),
 }
 
 
@@ -53,26 +54,36 @@ def describe_worth(point: Point) -> str:
     labels, needed = point["labels"], point["labels_without_graph"]
     if needed is None:
         worth = (
-            f"more than {point['most_labels'] - labels:,} labels"
+            f"more than {counted(point['most_labels'] - labels, 'labels')}"
             if labels < point["most_labels"]
             else "more labels than were tried"
         )
     else:
-        worth = f"about {needed - labels:,} labels" if needed > labels else "no labels"
-    return f"At {labels:,} labels, the graph was worth {worth}."
+        worth = f"about {counted(needed - labels, 'labels')}" if needed > labels else "no labels"
+    return f"At {counted(labels, 'labels')}, the graph was worth {worth}."
+
+
+def round_ticks(low: float, high: float) -> dict[float, str]:
+    """A few round numbers that reach from `low` to `high`, each as it is written on an axis."""
+    least = (high - low or 1) / 4
+    power = 10 ** math.floor(math.log10(least))
+    step = next(power * each for each in (1, 2, 5, 10) if power * each >= least * 0.999)
+    digits, first = max(-math.floor(math.log10(step)), 0), math.floor(low / step)
+    ticks = (step * each for each in range(first, max(math.ceil(high / step), first + 1) + 1))
+    return {tick: f"{tick:,.{digits}f}" for tick in ticks}
 
 
 def draw_curve(points: Sequence[Point], metric: str) -> str:
-    """As SVG. A point may lack some arms."""
+    """As SVG, narrow enough to read on a phone. A point may lack some arms."""
     scores = [each[arm] for each in points for arm in ARMS if arm in each]
-    low, high = min(scores), max(scores)
-    first, last = _place(points[0]["labels"]), _place(points[-1]["labels"])
+    ticks = round_ticks(min(scores), max(scores))
+    low, high, first, last = min(ticks), max(ticks), _place(points[0]["labels"]), _place(points[-1]["labels"])
     return render(
         "ablation/curve.html",
         points=points,
         metric=metric,
         arms={arm: look for arm, look in ARMS.items() if any(arm in each for each in points)},
-        levels=np.linspace(low, high, 5).tolist(),
-        x=lambda labels: round(70 + 470 * (_place(labels) - first) / (last - first or 1), 1),
-        y=lambda score: round(270 - 240 * (score - low) / (high - low or 1), 1),
+        ticks=ticks,
+        x=lambda labels: round(60 + 290 * (_place(labels) - first) / (last - first or 1), 1),
+        y=lambda score: round(260 - 180 * (score - low) / (high - low), 1),
     )

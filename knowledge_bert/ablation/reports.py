@@ -6,11 +6,12 @@ from typing import Any
 
 from ..files.pages import framed, render
 from ..files.results import write_json, write_text
+from ..files.wording import counted
 from ..inference.coverage import describe_coverage
 from ..knowledge.cards import as_text, markdown_table
 from ..tasks.metrics import lower_is_better
 from ..training.checks import ABLATION_TABLE
-from .curve import draw_curve
+from .curve import draw_curve, round_ticks
 
 REPORTS = "ablation.json", ABLATION_TABLE, "ablation.html"
 
@@ -20,8 +21,12 @@ def _interval(difference: dict[str, Any], digits: int) -> str:
     return f"{mean}" if low is None else f"{mean} ({low} to {high})"
 
 
+def _digits(results: dict[str, Any]) -> int:
+    return 3 if lower_is_better(results["metric"]) else 1  # errors are not in points
+
+
 def _table(results: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
-    digits = 3 if lower_is_better(results["metric"]) else 1  # errors are not in points
+    digits = _digits(results)
     controls = [name for name in ("none", "shuffled", "names") if any(name in each for each in results["conditions"])]
     header = [
         "Condition",
@@ -45,7 +50,8 @@ def _table(results: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
 
 
 def _method(results: dict[str, Any]) -> str:
-    scored = f"on {results['examples']:,} {results['split']} examples, with the graph {results['graph']['source']}"
+    examples = counted(results["examples"], f"{results['split']} examples")
+    scored = f"on {examples}, with the graph {results['graph']['source']}"
     if (runs := len(results["replicates"])) == 1:
         return f"One run {scored}. It gives no intervals."
     return f"Means of {runs} runs {scored}. The intervals cover the noise of training and of the test examples."
@@ -75,19 +81,22 @@ class Ablation:
         """The report, as one page that needs no other file."""
         results = self.results
         ends = [
-            value
+            value or 0
             for each in results["conditions"]
-            for key in ("over_none", "over_shuffled")
+            for key in each.keys() & {"over_none", "over_shuffled", "over_names"}
             for value in each[key].values()
         ]
         curve = results["learning_curve"]
         return render(
             "ablation/report.html",
             results=results,
-            table=_table(results),
+            digits=_digits(results),
+            interval=_interval,
+            counted=counted,
+            is_error=lower_is_better(results["metric"]),
             curve=draw_curve(curve, results["metric"]) if curve else None,
             method=_method(results),
-            reach=1.1 * max(abs(value or 0) for value in ends) or 1,
+            ticks=round_ticks(min(0, *ends), max(0, *ends)),
             coverage=describe_coverage,
         )
 

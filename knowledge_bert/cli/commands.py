@@ -12,6 +12,7 @@ from typing import Any
 import knowledge_bert
 
 from ..files.text import STANDARD_INPUT, printable
+from ..files.wording import counted
 from ..recipes import with_recipe
 from .terminal import highlighted, print_json
 
@@ -88,7 +89,11 @@ def suggest(checkpoint: str, file: str, **flags: Any) -> None:
         for row in json.loads(rows.to_json(orient="records", date_format="iso")):
             print_json(row)
     else:
-        logger.info("Wrote %s rows to %s. Label them, and add that file to --train_file.", len(rows), flags["output"])
+        logger.info(
+            "Wrote %s to %s. Fill in the labels, and add that file to --train_file.",
+            counted(len(rows), "rows"),
+            flags["output"],
+        )
 
 
 def link(pack: str, file: str, text_column: str | None, encoding: str, as_json: bool, top: int) -> None:
@@ -130,7 +135,7 @@ def clean(file: str, output: Path, overwrite: bool, encoding: str) -> None:
     for change in changes:
         print_json(change)
     for (field, rule), count in sorted(Counter((change["field"], change["rule"]) for change in changes).items()):
-        logger.info("%s, %s: %s changes", field, rule, f"{count:,}")
+        logger.info("%s, %s: %s", field, rule, counted(count, "changes"))
 
 
 def edit(**flags: Any) -> None:

@@ -63,7 +63,7 @@ def _in_characters(stated: list[Stated], text: str, is_of_doccano: bool, checker
 
     if converted == stated or fit(converted) < 0 or fit(converted) + is_of_doccano <= fit(stated):
         return stated
-    checker.counts["texts have offsets in UTF-16 units, which were converted"] += 1
+    checker.counts["texts with offsets in UTF-16 units, which were converted"] += 1
     return converted
 
 
@@ -78,7 +78,7 @@ def annotations_in(
             for each in cell
         ]
         if len(users := list(dict.fromkeys(each.get("user") for each in spans))) > 1:
-            checker.counts["texts were annotated by several users, of whom the first is taken"] += 1
+            checker.counts["texts annotated by several users, of whom the first is taken"] += 1
         stated = [
             (int(_first(each, "start", "start_offset")), int(_first(each, "end", "end_offset")), each)
             for each in spans

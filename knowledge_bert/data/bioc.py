@@ -38,7 +38,7 @@ def _document(element: Element, place: str, checker: SpanChecker) -> Document:
         infons = {infon.get("key", "").lower(): (infon.text or "").strip() for infon in each.iter("infon")}
         starts = [(int(at.attrib["offset"]), int(at.attrib["length"])) for at in each.iter("location")]
         if infons.get("compositerole") == "IndividualMention":
-            checker.counts["parts of a composite mention are left out, as the whole is annotated"] += 1
+            checker.counts["parts of a composite mention left out, as the whole is annotated"] += 1
         elif starts:
             before = [pair for pair in places.values() if pair[0] <= starts[0][0]]
             stated, actual = places[owners[each]] if each in owners else before[-1] if before else (0, 0)

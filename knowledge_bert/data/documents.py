@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from ..files.wording import counted
+
 logger = logging.getLogger(__name__)
 
 
@@ -42,12 +44,12 @@ class SpanChecker:
     def span(self, text: str, parts: list[tuple[int, int]], words: str | None, place: str) -> tuple[int, int] | None:
         """The span that covers the `parts`. `words` are what the file says stands there, if it says."""
         start, end = min(part[0] for part in parts), max(part[1] for part in parts)
-        self.counts["spans in several parts are read from the first to the last"] += len(parts) > 1
+        self.counts["spans in several parts, read from the first to the last"] += len(parts) > 1
         found = "".join(text[slice(*part)] for part in parts)
         if words and "".join(found.split()) != "".join(words.replace("\\n", " ").split()) and found != words:
             span = nearest_occurrence(text, words, start) if len(parts) == 1 else None
             outcome = "moved to the nearest place that has" if span else "left out, as the text lacks"
-            self.counts[f"spans with wrong offsets are {outcome} their words"] += 1
+            self.counts[f"spans with wrong offsets, {outcome} the words"] += 1
             return span
         if not 0 <= start < end <= len(text):
             raise ValueError(f"{place}: the span from {start} to {end} does not lie within the text. Mend its offsets.")
@@ -55,4 +57,4 @@ class SpanChecker:
 
     def report(self) -> None:
         for what, count in (+self.counts).items():
-            logger.warning("%s: %s %s.", self._name, f"{count:,}", what)
+            logger.warning("%s: %s.", self._name, counted(count, what))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..files.records import Row, Table, column_key, table_of_records
+from ..files.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ def _chosen_results(row: Row, place: str, counts: Counter[str]) -> list[dict[str
         row["data"] = dict(row["data"])
     except (AttributeError, KeyError, TypeError, ValueError):
         raise ValueError(f"{place} is not a task of Label Studio. Export the project as JSON again.") from None
-    counts["tasks have several annotations: the ground truth, or else the last, is taken"] += len(made) > 1
+    counts["tasks with several annotations: the ground truth, or else the last, is taken"] += len(made) > 1
     return results
 
 
@@ -106,7 +107,7 @@ def flattened(
         if "spans" in usual
         else _with_choices(tasks, table.name, label_columns)
     )
-    counts["tasks have no annotation of this kind, and are left out"] = sum(row["label"] is None for _, row in rows)
+    counts["tasks with no annotation of this kind, left out"] = sum(row["label"] is None for _, row in rows)
     for what, count in (+counts).items():
-        logger.warning("%s: %s %s.", table.name, f"{count:,}", what)
+        logger.warning("%s: %s.", table.name, counted(count, what))
     return table_of_records(table.name, (each for each in rows if each[1]["label"] is not None))

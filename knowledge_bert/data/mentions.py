@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..files.tables import json_lines
 from ..files.text import first_line, read_json, read_lines
+from ..files.wording import counted
 from ..runtime.decoding import Example
 from ..runtime.dictionary_lexicon import Lexicon
 from .pubtator import PASSAGE, read_pubtator
@@ -19,7 +20,7 @@ Span = tuple[int, int, str]
 
 _TRIGGER = re.compile(r'"-\w+-\d+-"(.*?)"-')
 _WORD = re.compile(r"[^\W_]+")
-_ELSEWHERE = "mentions whose words are not at their offsets"
+_ELSEWHERE = "mentions whose words are not at the offsets"
 
 
 class Annotated(NamedTuple):
@@ -152,11 +153,11 @@ class MentionFiles:
             # PubTator Central writes MESH:D001241.
             entity_id = given if self._lexicon.row(given) else given.partition(":")[2]
             if not 0 <= start < end <= len(text):
-                self._left_out["mentions outside their text"] += 1
+                self._left_out["mentions outside the text"] += 1
             elif not self._lexicon.row(entity_id):
                 self._left_out["mentions of entities that the pack does not have"] += 1
             elif any(start < other[1] and other[0] < end for other in kept):
-                self._left_out["mentions that overlap a preferred one"] += 1
+                self._left_out["mentions overlapping a preferred one"] += 1
             else:
                 kept.append((start, end, entity_id))
         self._kept += len(kept)
@@ -186,7 +187,7 @@ class MentionFiles:
         if self._left_out[_ELSEWHERE] and not self._kept:
             raise ValueError("No mention's words stand at its offsets. Run MetaMap on exactly the texts of this data.")
         for reason, count in (+self._left_out).items():
-            logger.warning("Mention files: %s %s add no knowledge.", f"{count:,}", reason)
+            logger.warning("Mention files: no knowledge comes from %s.", counted(count, reason))
 
 
 def with_mentions(

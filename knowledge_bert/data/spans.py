@@ -7,6 +7,7 @@ from typing import Any
 
 from ..files.literals import written_list
 from ..files.records import table_of_records
+from ..files.wording import counted
 from ..runtime.decoding import Example
 from ..runtime.reading_words import LabelledSpan, entities_of_tags
 from .annotations import SPAN_COLUMNS, annotations_in, documents_in
@@ -31,7 +32,9 @@ def _tagged(words: Any, text: str, tags: list[Any], place: str) -> list[Labelled
         spans = [word.span() for word in re.finditer(r"[^ ]+", text)]
     tags = [str(tag).strip() for tag in tags]
     if len(tags) != len(spans):
-        raise ValueError(f"{place} has {len(spans)} tokens and {len(tags)} tags. Give one tag for each token.")
+        raise ValueError(
+            f"{place} has {counted(len(spans), 'tokens')} and {counted(len(tags), 'tags')}. Give one tag a token."
+        )
     if odd := [tag for tag in tags if not TAG.fullmatch(tag)]:
         raise ValueError(f"{place} has the tag {odd[0]!r}. Write tags as names: O, B-Disease, I-Disease.")
     return entities_of_tags(tags, spans)

@@ -20,6 +20,7 @@ _PASSAGES = ("contexts", "context")
 _PAIRS = ("text_pair", "text_b", "sentence2", "text2", "hypothesis", "question2", *_PASSAGES)
 # PubMedQA's LABELS are its section headings, so its final_decision comes before them.
 LABEL_COLUMNS = ("label", "final_decision", "labels", "class", "category", "target")
+USUAL_COLUMNS = (*_TEXTS, *_PAIRS, *LABEL_COLUMNS, *PROSE_NAMES)
 
 
 def label_name(value: Any) -> str:
@@ -38,7 +39,7 @@ def counts_classes(label: str, labels: int) -> bool:
     return bool(re.fullmatch(r"0|[1-9]\d*", whole := as_whole_number(label))) and int(whole) <= labels
 
 
-def _guess_columns(rows: list[list[str]], needs_labels: bool) -> list[str] | None:
+def guess_columns(rows: list[list[str]], needs_labels: bool) -> list[str] | None:
     """Without a header: one or two texts, and at either end a column of short labels that repeat."""
     width = max(len(row) for row in rows)
     if width == 1 and not needs_labels:
@@ -120,8 +121,7 @@ def read_texts(source: Source) -> Iterable[Example]:
         source.needs_labels or source.unlabelled_rows,
         source.needs_labels and not source.unlabelled_rows,
     )
-    usual = [*_TEXTS, *_PAIRS, *LABEL_COLUMNS, *PROSE_NAMES]
-    table = source.table(usual, lambda rows: _guess_columns(rows, needs_labels), _rows_by_id)
+    table = source.table(USUAL_COLUMNS, lambda rows: guess_columns(rows, needs_labels), _rows_by_id)
     # A column of labels may look like prose, so it is found first.
     label = source.column(table, "label_column", LABEL_COLUMNS, required=False)
     parts = source.columns(table, "text_column", _TEXTS, required=True)

@@ -27,13 +27,15 @@ def _as_text(cell: Any) -> str:
     return "" if cell is None else json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else str(cell)
 
 
+def as_no_formula(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
 def _write_delimited(sheet: Sheet, rows: Iterable[list[Any]], path: Path, delimiter: str) -> None:
     def cells(row: list[Any]) -> list[str]:
         # These formats cannot mark a cell as text. What came from one is no more a formula here than it was there.
         kept = sheet.own_columns if sheet.delimiter else 0
-        return [
-            f"'{each}" if at >= kept and _FORMULA.match(each) else each for at, each in enumerate(map(_as_text, row))
-        ]
+        return [as_no_formula(each) if at >= kept else each for at, each in enumerate(map(_as_text, row))]
 
     # Excel takes a file for UTF-8 only if it begins with a byte order mark.
     with path.open("w", encoding="utf-8-sig" if sheet.is_for_excel else "utf-8", errors="replace", newline="") as file:

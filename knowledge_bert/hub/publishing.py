@@ -10,6 +10,7 @@ from huggingface_hub import get_token
 from safetensors import SafetensorError, safe_open
 
 from ..files.results import RUN_REPORT, UNFINISHED, load_json
+from ..files.wording import counted
 from ..knowledge.pack import KnowledgePack
 from ..knowledge.uploading import PACK_FILES, Destination, upload
 from ..runtime.dictionary_lexicon import LEXICON_FILE, Lexicon
@@ -60,7 +61,7 @@ def _graphs_in(folder: Path) -> list[dict[str, Any]]:
         if _LABELLED in weights.keys() and (count := weights.get_tensor(_LABELLED).item()):  # noqa: SIM118
             count = load_json(folder / "config.json")["task_settings"].get(KEPT_MENTIONS, count)
             logger.warning(
-                "This linker keeps %s labelled mentions word for word, and they go up with it.", f"{count:,}"
+                "This linker keeps %s word for word, which the push uploads.", counted(count, "labelled mentions")
             )
     graphs = [(load_json(folder / "config.json").get("pack") or {}).get("graph", {})]
     return graphs + (

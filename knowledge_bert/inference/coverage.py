@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Self
 
+from ..files.wording import counted
 from ..runtime.decoding import Example
 from ..runtime.dictionary_lexicon import Link
 
@@ -60,5 +61,5 @@ class Coverage:
 def describe_coverage(summary: dict[str, Any]) -> str:
     return (
         f"{summary['linked_share']:.1%} of the texts have a link, {summary['links_per_text']:.1f} links a text, "
-        f"{summary['entities']:,} distinct entities"
+        f"{counted(summary['entities'], 'distinct entities')}"
     )

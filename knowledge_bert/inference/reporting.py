@@ -12,6 +12,7 @@ import numpy as np
 from ..files.pages import framed, render
 from ..files.results import refuse_if_there, write_text
 from ..files.text import printable
+from ..files.wording import counted
 from ..runtime.decisions import ACCEPT, NONE, REVIEW, Decider
 from ..runtime.decoding import Example, Prediction
 from ..runtime.pipeline_classification import MULTIPLE
@@ -221,7 +222,7 @@ class Report:
         def rate(found: dict[str, Any]) -> str:
             return f"{_shown('accuracy', found['accuracy'])} (95% interval: {_shown('interval', found['interval'])})"
 
-        lines = [f"{measure.capitalize()}: {rate(results)} on {results['rows']:,} labelled rows."]
+        lines = [f"{measure.capitalize()}: {rate(results)} on {counted(results['rows'], 'labelled rows')}."]
         if accepted["rows"]:
             lines.append(
                 f"Accepted: {accepted['share']:.0%} of them, with {measure} {rate(accepted)}. The target is {target}."

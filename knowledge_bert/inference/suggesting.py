@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from collections.abc import Sequence
 from numbers import Integral
 
 import numpy as np
@@ -9,13 +10,14 @@ from tqdm.auto import tqdm
 
 from ..files.records import Sheet, Table
 from ..runtime.decisions import Decider
-from ..runtime.decoding import Example, Forward
+from ..runtime.decoding import Example, Forward, Prediction
 from ..runtime.pipeline_classification import MULTIPLE
 from ..tasks.text_classification import TextClassification
 from .tables import with_predictions
 
 _MAX_SCORED, _MAX_COMPARED = 20_000, 2_000
 _LABELS_COMPARED = 300
+_PICKED_APART, _LEAST_SCORE = 100, 1e-7
 _LIKENESS_POWER = 4  # a row teaches much only about those that are very like it
 
 
@@ -48,6 +50,26 @@ def most_useful(doubts: np.ndarray, chances: np.ndarray, count: int) -> list[int
         picks.append(int(gains.argmax()))
         covered = np.maximum(covered, likeness[picks[-1]])
     return list(dict.fromkeys([*rows[picks].tolist(), *order.tolist()]))[:count]
+
+
+def in_order_of_use(task: TextClassification, predictions: Sequence[Prediction], uses: Sequence[int]) -> list[int]:
+    """As `suggest` would pick them, by their best labels' scores alone. `uses` are the rows that each stands on."""
+    from scipy.special import logit
+
+    if not predictions:
+        return []
+    doubts, threshold = [], task.settings.get("threshold", 0.5) if task.kind == MULTIPLE else None
+    for scores in (
+        np.array([[*each["scores"].values(), 0]]).clip(_LEAST_SCORE, 1 - _LEAST_SCORE) for each in predictions
+    ):
+        doubts.append(doubts_of(np.log(scores) if threshold is None else logit(scores), threshold)[0][0])
+    worth = np.array(doubts) * uses
+    order = np.argsort(-worth, kind="stable")
+    compared = [predictions[row]["scores"] for row in order[: 2 * _MAX_COMPARED]]
+    labels = [label for label, _ in Counter(label for each in compared for label in each).most_common(_LABELS_COMPARED)]
+    chances = np.array([[each.get(label, 0) for label in labels] for each in compared], np.float32)
+    first = order[most_useful(worth[order[: len(compared)]], chances, _PICKED_APART)]
+    return list(dict.fromkeys([*first.tolist(), *order.tolist()]))
 
 
 def suggested(

@@ -4,19 +4,31 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from tqdm.auto import tqdm
 
 from ..files.records import Sheet, Table, column_key
 from ..files.sheets import distinct_names, value_of
-from ..tasks import Task
+from ..runtime.decoding import Example, Prediction
 from .sharding import Answered
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SECONDS_UNSHOWN = 2
+
+
+class Tabulator(Protocol):
+    """The part of a `Task` that says which columns a table gains."""
+
+    cells_of_a_blank_row: ClassVar[dict[str, Any]]
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+    def columns_to_fill(self, table: Table | None) -> list[str]: ...
+    def table_columns(self, per_mention: bool) -> list[str]: ...
+    def table_cells(self, example: Example, prediction: Prediction, per_mention: bool) -> list[dict[str, Any]]: ...
 
 
 def _unused_names(names: Sequence[str], taken: Iterable[str]) -> list[str]:
@@ -28,7 +40,7 @@ def _unused_names(names: Sequence[str], taken: Iterable[str]) -> list[str]:
 
 
 def _rows_with_answers(
-    task: Task, table: Table | None, answers: Iterator[Answered]
+    task: Tabulator, table: Table | None, answers: Iterator[Answered]
 ) -> tuple[Sheet, Iterator[tuple[list[Any], Answered | None]]]:
     """A file that is no plain table, such as PubTator's, comes back as its ids and texts."""
     if table is None or table.as_written is None:
@@ -49,7 +61,11 @@ def _rows_with_answers(
 
 
 def with_predictions(
-    task: Task, table: Table | None, answers: Iterator[Answered], per_mention: bool = False, only_answered: bool = False
+    task: Tabulator,
+    table: Table | None,
+    answers: Iterator[Answered],
+    per_mention: bool = False,
+    only_answered: bool = False,
 ) -> Sheet:
     """Each row's place is the number of the table's row, from 0. Without a column for labels, it gains an empty one."""
     sheet, rows = _rows_with_answers(task, table, answers)

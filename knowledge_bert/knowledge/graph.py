@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from ..checking import checked, refuse_unknown, takes_options
 from ..files.text import check_exists
+from ..files.wording import counted
 from ..options import GraphOptions, changed
 from .readers import read_fragment
 from .readers.fragment import (
@@ -102,7 +103,7 @@ class KnowledgeGraph:
         return len(self.entities)
 
     def __repr__(self) -> str:
-        return f"KnowledgeGraph({len(self):,} entities, {len(self.edges):,} triples)"
+        return f"KnowledgeGraph({counted(len(self), 'entities')}, {counted(len(self.edges), 'triples')})"
 
     def __str__(self) -> str:
         from .summary import summary_of  # which imports this module
@@ -184,7 +185,7 @@ def read_graph(paths: Sequence[str | os.PathLike], options: GraphOptions) -> Kno
     for path in distinct:
         fragments.append(fragment := read_fragment(path, options))
         fragment.source = fragment.source or path.name
-        if skipped := [f"{count:,} {reason}" for reason, count in fragment.skipped.items() if count]:
+        if skipped := [counted(count, reason) for reason, count in fragment.skipped.items() if count]:
             logger.warning("%s: left out %s.", path, "; ".join(skipped))
     graph = _merge(fragments, options)
     if any(each.reading and len(each.entities) for each in fragments):
@@ -223,7 +224,7 @@ def _merge_repeated(entities: pa.Table) -> pa.Table:
         types = list(dict.fromkeys([*old.types, *row["types"]]))
         others = [alias for alias in aliases if alias not in (name, old.id)]
         merged[old.id] = Entity(old.id, name, others, old.definition or row["definition"], types)
-    logger.warning("Merged the rows of %s ids that occur more than once, such as %r.", len(merged), next(iter(merged)))
+    logger.warning("Merged the rows of %s, such as %r.", counted(len(merged), "repeated ids"), next(iter(merged)))
     table = pa.concat_tables([entities.filter(~repeated), to_table(merged.values(), ENTITY_SCHEMA)])
     return table.take(np.argsort(np.concatenate([first[~repeated], distinct[counts > 1]])))
 
@@ -234,7 +235,7 @@ def _tied(fragment: Fragment, entities: pa.Table) -> pa.Table:
     tied = loose.filter(pc.and_(*(pc.is_in(loose[end], entities["id"]) for end in ("head", "tail"))))
     if len(tied) < len(loose):
         count = f"{len(loose) - len(tied):,}"
-        logger.warning("%s: left out %s statements about what no file describes.", fragment.source, count)
+        logger.warning("%s: left out %s about what no file describes.", fragment.source, counted(count, "statements"))
     return tied
 
 
@@ -303,7 +304,7 @@ def _merge(fragments: list[Fragment], options: GraphOptions) -> KnowledgeGraph:
     is_repeat = np.zeros(len(edges), dtype=bool)
     is_repeat[order[1:]] = (edges[order[1:]] == edges[order[:-1]]).all(axis=1)
     if is_repeat.any():
-        logger.info("Left out %s repeated triples.", f"{is_repeat.sum():,}")
+        logger.info("Left out %s.", counted(is_repeat.sum(), "repeated triples"))
 
     def stated(field: str) -> str | None:
         return ", ".join(dict.fromkeys(filter(None, (getattr(fragment, field) for fragment in fragments)))) or None

@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pyarrow.compute as pc
 
+from ..files.wording import counted
 from .graph import KnowledgeGraph
 from .hierarchy import hierarchy_of, parents_matrix
 
@@ -31,7 +32,8 @@ def summary_of(graph: KnowledgeGraph) -> str:
         pc.sum(pc.not_equal(entities["definition"], "")),
         pc.sum(pc.list_value_length(entities["aliases"])),
     )
-    lines = [f"{graph!r}, with {defined.as_py():,} definitions and {aliases.as_py():,} aliases.", *graph.readings]
+    content = f"{counted(defined.as_py() or 0, 'definitions')} and {counted(aliases.as_py() or 0, 'aliases')}"
+    lines = [f"{graph!r}, with {content}.", *graph.readings]
     if graph.languages != ("en",):
         lines.append(f"Its names are in: {', '.join(graph.languages)}.")
     if not children.nnz:

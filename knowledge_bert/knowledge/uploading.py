@@ -47,6 +47,11 @@ class Destination(NamedTuple):
         except HfHubHTTPError as error:
             if error.response.status_code not in range(400, 405):
                 raise
+            if error.response.status_code == 402 and is_space:
+                raise PermissionError(
+                    f"The Hub makes a Gradio Space such as {self.repo_id} only with a paid plan: PRO for a person, and "
+                    "Team or Enterprise for an organization. Get one, or serve it yourself with `knowledge-bert demo`."
+                ) from error
             mend = (
                 "Check the name before its slash, and the token's rights."
                 if self.token or get_token()
@@ -54,6 +59,14 @@ class Destination(NamedTuple):
             )
             reason = error.server_message or error.response.status_code
             raise PermissionError(f"The Hub does not let you write to {self.repo_id} ({reason}). {mend}") from error
+
+    def refuse_to_replace_app(self, repo_id: str, there: Sequence[str]) -> None:
+        """A Space of ours takes the place of an empty one, or of another of ours."""
+        apps = [name for name in there if name in ("app.py", "Dockerfile", "index.html")]
+        if apps and not any(name.startswith("knowledge_bert/") for name in there):
+            raise PermissionError(
+                f"{repo_id} holds another app ({apps[0]}), which this would replace. Choose another Space."
+            )
 
     def refuse_to_replace(self, repo_id: str, there: Sequence[str], added: Sequence[str]) -> None:
         """A model takes the place of a pack, an export or a model of ours. All else would lose what is there."""
@@ -101,7 +114,9 @@ def upload(
     if target.revision and not target.revision.startswith("refs/"):
         api.create_branch(repo_id, branch=target.revision, exist_ok=True, repo_type=kind)
     added, there = files(repo_id), api.list_repo_files(repo_id, revision=target.revision, repo_type=kind)
-    if not is_space:
+    if is_space:
+        target.refuse_to_replace_app(repo_id, there)
+    else:
         target.refuse_to_replace(repo_id, there, list(added))
     stale = [
         name

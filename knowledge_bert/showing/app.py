@@ -4,25 +4,28 @@ import html
 import inspect
 import tempfile
 from collections.abc import Callable
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import gradio
-from jinja2 import Environment, PackageLoader
 
+from ..files import pages
 from ..files.results import write_lines
 from ..files.text import printable
 from ..runtime.storage_pack import public_name
+from .messages import for_a_page
+from .sheet_page import SheetPage
 from .viewer import open_viewer
-from .visits import MAX_WAITING, GuardedBlocks, Visits
+from .visits import MAX_UPLOAD_BYTES, MAX_WAITING, GuardedBlocks, Visits
 
 _ENTITIES_SHOWN = 50
 _HINTS = dict.fromkeys(["head", "tail"], "Words that stand once in the text, or their offsets as [0, 7]")
-_PAGES = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
+_FILES = files(__package__)
 
 
 def render(**view: Any) -> str:
-    return printable(_PAGES.get_template("view.html").render(**view, most=_ENTITIES_SHOWN))
+    return printable(pages.render("showing/view.html", **view, most=_ENTITIES_SHOWN))
 
 
 def _taking(columns: tuple[str, ...], function: Callable[[dict[str, str]], Any]) -> Callable[..., Any]:
@@ -38,12 +41,13 @@ def _taking(columns: tuple[str, ...], function: Callable[[dict[str, str]], Any])
 
 def make_app(name: str, device: str | None = None, dtype: str | None = None) -> Any:
     viewer, visits = open_viewer(name, device, dtype), Visits()
+    example, title = viewer.example(), html.escape(printable(public_name(name)))
 
     def show(row: dict[str, str]) -> str:
         try:
             return render(**viewer.view(row))
         except ValueError as error:
-            return render(error=error)
+            return render(error=for_a_page(error))
 
     def predict(row: dict[str, str]) -> dict[str, Any]:
         try:
@@ -51,42 +55,54 @@ def make_app(name: str, device: str | None = None, dtype: str | None = None) -> 
         except ValueError as error:
             raise gradio.Error(html.escape(str(error)), print_exception=False) from None
 
-    def receive(file: str, request: gradio.Request) -> None:
-        visits.keep(request.session_hash, file)
-
     def leave(request: gradio.Request) -> None:
         visits.end(request.session_hash)
 
     def predict_file(file: str | None, request: gradio.Request) -> tuple[str | None, str]:
         if file is None:
             return None, render(error="Choose a file first.")
-        receive(file, request)
+        visits.keep(request.session_hash, file)
         try:
             rows = list(viewer.rows_of(file))
         except (ValueError, OSError) as error:
-            return None, render(error=str(error).replace(file, Path(file).name))
+            return None, render(error=for_a_page(error, file))
         with tempfile.TemporaryDirectory() as scratch:
             write_lines(path := Path(scratch, "predictions.jsonl"), rows)
             served = str(download.move_resource_to_block_cache(path))
-        receive(served, request)
-        return served, render(note=f"{len(rows):,} rows were read.")
+        visits.keep(request.session_hash, served)
+        return served, render(note=f"Rows read: {len(rows):,}.")
+
+    sheet_page = SheetPage(viewer)
+
+    def act(request: dict[str, Any]) -> dict[str, Any]:
+        return sheet_page.act(request)
 
     with GuardedBlocks("knowledge_bert") as app:
-        gradio.HTML(f"<h1>{html.escape(printable(public_name(name)))}</h1><p>{viewer.subject}</p>")
-        with gradio.Tab("A text"), gradio.Row():
+        style = (_FILES / "style.css").read_text("utf-8")
+        gradio.HTML(f"<style>{style}</style><h1>{title}</h1><p>{viewer.subject}</p>")
+        with gradio.Tab("Try a text"), gradio.Row():
             with gradio.Column(scale=2):
                 boxes = [
-                    gradio.Textbox(label=column, info=_HINTS.get(column), lines=1 if column in _HINTS else 4)
+                    gradio.Textbox(
+                        example[column],
+                        label=column.replace("_", " ").capitalize(),
+                        info=_HINTS.get(column),
+                        lines=1 if column in _HINTS else 4,
+                    )
                     for column in viewer.columns
                 ]
                 button = gradio.Button("Run", variant="primary")
             with gradio.Column(scale=3):
-                shown = gradio.HTML(elem_id="shown")
-        with gradio.Tab("A file"):
-            table = f"A table with the columns: {', '.join(viewer.columns)}"
-            upload = gradio.File(label=table if len(viewer.columns) > 1 else f"{table}; or one text a line")
-            start = gradio.Button("Run on the file", variant="primary")
-            outcome, download = gradio.HTML(elem_id="outcome"), gradio.File(label="Predictions")
+                shown = gradio.HTML(show(example), elem_id="shown")
+        with gradio.Tab("Code a sheet" if viewer.labels else "Read a sheet", elem_id="sheet-tab", render_children=True):
+            gradio.HTML(
+                html_template='<div class="kb"></div>',
+                js_on_load=(_FILES / "sheet.js").read_text("utf-8"),
+                server_functions=[act],
+                elem_id="sheet",
+                storage=f"knowledge_bert:{public_name(name)}",
+                max_bytes=MAX_UPLOAD_BYTES,
+            )
 
         in_turn: dict[str, Any] = {"concurrency_id": "model"}
         gradio.on(
@@ -97,12 +113,16 @@ def make_app(name: str, device: str | None = None, dtype: str | None = None) -> 
             api_visibility="private",
             **in_turn,
         )
-        for_the_api = gradio.Button(visible=False)
-        for_the_api.click(
+        # An answer must not stay up beside another text.
+        gradio.on([box.input for box in boxes], None, None, shown, js="() => ''", api_visibility="private")
+
+        # The rest is the HTTP API, which the page does not show.
+        of_text, of_file = gradio.Button(visible=False), gradio.Button(visible=False)
+        upload, download = gradio.File(visible=False), gradio.File(visible=False)
+        of_text.click(
             _taking(viewer.columns, predict), boxes, gradio.JSON(visible=False), api_name="predict", **in_turn
         )
-        start.click(predict_file, upload, [download, outcome], api_name="predict_file", **in_turn)
-        upload.upload(receive, upload, api_visibility="private", queue=False)
+        of_file.click(predict_file, upload, [download, gradio.HTML(visible=False)], api_name="predict_file", **in_turn)
         app.unload(leave)
     return app.queue(max_size=MAX_WAITING, api_open=False)
 

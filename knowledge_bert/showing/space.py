@@ -1,10 +1,11 @@
 """Write the files of a Hugging Face Space that runs the demo."""
 
+import logging
 import shutil
 from importlib.metadata import requires
 from pathlib import Path
 
-from huggingface_hub import SpaceCardData
+from huggingface_hub import HfApi, SpaceCardData
 
 from ..files.results import refuse_if_taken, write_text
 from ..hub.publishing import SPACE_APP, SPACE_MODEL, published_files
@@ -16,8 +17,13 @@ from ..runtime.storage_ownership import files_in
 from ..runtime.storage_pack import is_stored_pack, public_name
 from .viewer import open_viewer
 
+logger = logging.getLogger(__name__)
+
 _PACKAGE = Path(__file__).parent.parent
 _CREDIT = "A demo made with `knowledge-bert demo`."
+_NEEDS_A_TOKEN = (
+    "{name} is private or gated. In the Space's settings, add a secret called HF_TOKEN, with a token that may read it."
+)
 _APP = """import knowledge_bert
 
 knowledge_bert.demo({name}).launch(ssr_mode=False)
@@ -35,6 +41,11 @@ def _copy_model(name: str, folder: Path) -> None:
             shutil.copyfile(path, folder / file)
 
 
+def _is_open(repo_id: str) -> bool:
+    info = HfApi().model_info(repo_id)
+    return not info.private and not info.gated
+
+
 def write_space(name: str, folder: Path, overwrite: bool = False, allow_restricted: bool = False) -> None:
     """A model on the Hub is named, and a folder is copied. So is this package."""
     gradio, is_local = require_extra("gradio", "demo", "The demo"), Path(name).exists()
@@ -50,6 +61,9 @@ def write_space(name: str, folder: Path, overwrite: bool = False, allow_restrict
             f"The knowledge comes from {lexicon.description['graph']['source']}, whose licence restricts sharing, and "
             "a Space shows it. If the Space is private or your licence permits this, add --allow_restricted."
         )
+    notes = [] if is_local or _is_open(name) else [_NEEDS_A_TOKEN.format(name=name)]
+    for note in notes:
+        logger.warning("%s", note)
     with saving(folder, lambda file: file.startswith((f"{SPACE_MODEL}/", f"{_PACKAGE.name}/"))) as staged:
         for file in (each for each in files_in(_PACKAGE) if "__pycache__" not in each):
             (staged / _PACKAGE.name / file).parent.mkdir(parents=True, exist_ok=True)
@@ -65,7 +79,7 @@ def write_space(name: str, folder: Path, overwrite: bool = False, allow_restrict
             title=public_name(name),
             sdk="gradio",
             sdk_version=gradio.__version__,
-            python_version="3.11",
+            python_version="3.12",
             app_file=SPACE_APP,
         )
-        write_text(staged / "README.md", f"---\n{card.to_yaml()}\n---\n\n{_CREDIT}\n")
+        write_text(staged / "README.md", "\n\n".join([f"---\n{card.to_yaml()}\n---", _CREDIT, *notes]) + "\n")

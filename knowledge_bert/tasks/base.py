@@ -16,6 +16,7 @@ import numpy as np
 from transformers import DataCollatorWithPadding
 
 from ..data.sources import Source
+from ..files.wording import counted
 from ..runtime.configuration import KnowledgeBertConfig
 from ..runtime.decoding import Decoder, Example, Features, Forward, Prediction
 from ..runtime.dictionary_lexicon import Link
@@ -38,7 +39,7 @@ Notes = Counter[str]  # how much was truncated, repaired or skipped. They go int
 
 def report_notes(notes: Notes, name: str) -> dict[str, int]:
     for what, count in (+notes).items():
-        logger.warning("In the %s data: %s %s.", name, f"{count:,}", what)
+        logger.warning("In the %s data: %s.", name, counted(count, what))
     return dict(+notes)
 
 
@@ -93,6 +94,11 @@ class Task(Decoder):
         other = type(self)(self.tokenizer, self.config, **self._overrides | overrides)
         other._links = self._links if other.fingerprint == self.fingerprint else {}
         return other
+
+    @classmethod
+    def defaults_for(cls, examples: Sequence[Example]) -> Mapping[str, Any]:
+        """The `defaults`, and any that these labelled examples call for."""
+        return cls.defaults
 
     @classmethod
     @abstractmethod

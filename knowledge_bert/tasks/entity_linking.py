@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from ..priors.linker import LinkerPrior
     from ..priors.settings import FitSettings
 
+_SPELLED_ALIKE = 0.8
 KEPT_MENTIONS = "kept_mentions"
 
 
@@ -133,9 +135,9 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
         unknown = [each for each in as_in_graph(spans, self._lexicon) if not any(map(self._lexicon.row, each.ids))]
         return Counter(
             {
-                "mentions without an id, which are left out": sum(not each.ids for each in spans),
+                "mentions without an id, left out": sum(not each.ids for each in spans),
                 "mentions whose id the graph lacks, which the linker cannot get right": len(unknown),
-                "texts with mentions inside others, which need --nested_mentions": sum(
+                "texts with mentions inside others (see --nested_mentions)": sum(
                     _overlap(each) for each in examples if each.label and not self.settings.get("nested_mentions")
                 ),
             }
@@ -221,6 +223,14 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
     def change(self, prediction: Prediction, without: Prediction) -> dict[str, Any]:
         return {}
 
+    def _nearest_name(self, phrase: str, ranked_by: str, entity: Prediction) -> str:
+        """The ranking favours an entity's own name, even where the text spells one of its aliases."""
+        lexicon = self.tokenizer.lexicon
+        names = [ranked_by, *lexicon.names(lexicon.row(entity["candidates"][0]["entity_id"]))]
+        spelled = {name.casefold(): name for name in reversed(names)}
+        alike = difflib.get_close_matches(phrase.casefold(), spelled, n=1, cutoff=_SPELLED_ALIKE)
+        return spelled[alike[0]] if alike else ranked_by
+
     def evidence(self, forward: Forward, example: Example, prediction: Prediction) -> dict[str, Any]:
         names, (found,) = self.linker_of(forward).index.names, self.mentions(forward, [example])
         return {
@@ -228,7 +238,7 @@ class EntityLinking(LinkDecoder, MentionTables, Task):
                 {
                     **{key: entity[key] for key in ("start", "end", "entity_id")},
                     "read_as": each.span.phrase,
-                    "nearest_name": names[each.candidates["name"][0]],
+                    "nearest_name": self._nearest_name(each.span.phrase, names[each.candidates["name"][0]], entity),
                     "likeness": float(each.candidates["likeness"][0]),
                 }
                 for each, entity in zip(found, prediction["entities"], strict=True)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+NONE_FITS = "(none fits)"  # as a row's label, it is the negative label, with no flag to say so
 _LABELS_IN_A_CARD = 50
 
 

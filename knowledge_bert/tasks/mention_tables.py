@@ -31,3 +31,17 @@ class MentionTables:
         *_, shown = self.mention_keys
         listed = "; ".join(dict.fromkeys(f"{each['text']} ({each[shown]})" for each in found))
         return [{"predicted_mentions": listed, "predicted_entities": found}]
+
+
+class DictionaryTables(MentionTables):
+    """Those of the dictionary's links, which have no score."""
+
+    mention_keys, columns = {"entity_id": "predicted_entity_id", "name": "predicted_name"}, ("text",)
+    cells_of_a_blank_row: ClassVar[dict[str, Any]] = {}
+
+    @property
+    def _columns(self) -> dict[str, str]:
+        return {**_OF_A_SPAN, **self.mention_keys}
+
+    def columns_to_fill(self, table: object) -> list[str]:
+        return []

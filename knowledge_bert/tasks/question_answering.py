@@ -45,7 +45,7 @@ class QuestionAnswering(AnswerDecoder, Task):
             located = [answer for answer in example.label if answer.start is not None]
             notes["answers whose answer_start was repaired"] += sum(answer.repaired for answer in located)
             if example.label and not located:
-                notes["questions skipped, as their context does not hold the answer"] += 1
+                notes["questions skipped, as the context does not hold the answer"] += 1
                 continue
             windows, start, end = self.windows(example), 0, 0
             if located:

@@ -19,7 +19,7 @@ from .base import Head, Labels, Notes
 from .text_classification import TextClassification
 
 _TEXTS, _LABELS = ("text", "sentence"), ("label", "relation")
-_CUT_WORDS = "spans that start or end inside a word (offsets count from 0, and the end is exclusive)"
+_CUT_WORDS = "spans starting or ending inside a word (offsets count from 0, and the end is exclusive)"
 _SOUNDS_NEGATIVE = re.compile(r"none|no.?rel\w*|n/?a|other|false|negative", re.IGNORECASE)
 
 

@@ -23,8 +23,10 @@ from ..runtime.modeling_classification import KnowledgeBertForSequenceClassifica
 from ..runtime.pipeline_classification import MULTIPLE, REGRESSION, SINGLE, ClassDecoder
 from ..runtime.tokenization import KnowledgeBertTokenizer
 from .base import Head, Labels, Notes, Task
+from .classes import evident_kind, listed, with_negative
 from .decision_tables import decision_cells, decision_columns, decision_metrics
 from .labels import (
+    NONE_FITS,
     as_number,
     count_unknown,
     distinct_labels,
@@ -48,49 +50,6 @@ logger = logging.getLogger(__name__)
 _MAX_SECOND_OPINIONS = 5_000
 _MAX_UNLABELLED = 10_000
 _OF_A_NEW_MODEL = {"max_windows": 1000, "top_k": 10}
-
-
-def _listed(label: Any) -> list[str]:
-    return label if isinstance(label, list) else [label]
-
-
-def _evident_kind(examples: Sequence[Example], has_classes: bool) -> str:
-    labels = [example.label for example in examples]
-    numbers = [number for number in map(as_number, labels) if number is not None]
-    with_commas = [each for each in examples if re.fullmatch(r"-?\d+,\d+", str(each.label))]
-    if any(isinstance(label, list) for label in labels):
-        kind, reason = MULTIPLE, "lists, so a text may have several"
-    elif has_classes:
-        return SINGLE
-    elif with_commas and 2 * (len(with_commas) + len(numbers)) > len(labels):
-        raise ValueError(
-            f"{with_commas[0].place} has the label {with_commas[0].label!r}. If that comma is a decimal point, add "
-            f"--problem_type {REGRESSION}; if the labels are classes, --problem_type {SINGLE}."
-        )
-    elif 2 * len(numbers) > len(labels) and any(number % 1 for number in numbers):
-        kind, reason = REGRESSION, "numbers with fractions, so they are predicted by regression"
-    else:
-        kind, reason = SINGLE, "classes, one for each text"
-    # Classes are the usual case, unless they look like something else.
-    is_plain = kind == SINGLE and not any("|" in label for label in labels) and len(set(numbers)) < 10
-    said = "The labels are taken for %s. --problem_type says otherwise: %s."
-    others = " or ".join(each for each in (SINGLE, MULTIPLE, REGRESSION) if each != kind)
-    logger.log(logging.INFO if is_plain else logging.WARNING, said, reason, others)
-    return kind
-
-
-def _with_negative(classes: list[str], used: list[str], settings: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
-    """The negative label is a class where a row has it. Among several labels, it stands for an empty list."""
-    found = [each for each in (*classes, *used) if is_negative(each, settings)]
-    if not found:
-        if "negative_label" in settings and used:
-            logger.warning("No training row has the negative label %r.", settings["negative_label"])
-        return classes, settings
-    others = [each for each in classes if not is_negative(each, settings)]
-    classes = (
-        others if settings["problem_type"] == MULTIPLE else classes if found[0] in classes else [*others, found[0]]
-    )
-    return classes, settings | {"negative_label": found[0]}
 
 
 class TextClassification(ClassDecoder, Task):
@@ -132,7 +91,7 @@ class TextClassification(ClassDecoder, Task):
         has_bars = known.declared and any(
             "|" in each for each in {each for each in labels if isinstance(each, str)} - set(known.declared)
         )
-        kind = settings.get("problem_type") or (MULTIPLE if has_bars else _evident_kind(examples, has_classes))
+        kind = settings.get("problem_type") or (MULTIPLE if has_bars else evident_kind(examples, has_classes))
         has_pairs = any(len(each.texts) > 1 for each in examples[:1])
         settings = {**settings, "problem_type": kind, "has_pairs": has_pairs}
         if cls.gives_decisions:
@@ -140,14 +99,14 @@ class TextClassification(ClassDecoder, Task):
             settings = _OF_A_NEW_MODEL | ({"max_windows": 1} if "truncation_side" in settings else {}) | settings
         if kind == REGRESSION:
             return Head({"num_labels": 1, "problem_type": kind}, settings)
-        uses = [] if known.declared else [as_whole_number(name) for label in labels for name in _listed(label)]
+        uses = [] if known.declared else [as_whole_number(name) for label in labels for name in listed(label)]
         counts = Counter(map(str.casefold, uses))
         for example in [each for each in examples if counts[str(each.label).casefold()] == 1][:5]:
             logger.warning("%s is the only example of the label %r. Is it mistyped?", example.place, example.label)
         classes = list(known.declared or in_order(distinct_labels(uses)))
         if cls.gives_decisions:
             settings = {"target_accuracy": TARGET_ACCURACY, **settings, "labels_with_rows": []}
-            classes, settings = _with_negative(classes, [name for each in labels for name in _listed(each)], settings)
+            classes, settings = with_negative(classes, [name for each in labels for name in listed(each)], settings)
         id2label = keep_order(classes, known.of_head)
         if len(id2label) < 2:
             raise ValueError(f"The only label is {list(id2label.values())}. Give at least two classes.")
@@ -155,8 +114,13 @@ class TextClassification(ClassDecoder, Task):
         return Head({"id2label": id2label, "problem_type": kind}, settings, list(id2label.values()), not has_pairs)
 
     @classmethod
+    def defaults_for(cls, examples: Sequence[Example]) -> Mapping[str, Any]:
+        has_negatives = any(NONE_FITS in listed(each.label) for each in examples)
+        return {**cls.defaults, "negative_label": NONE_FITS} if has_negatives else cls.defaults
+
+    @classmethod
     def labels_in(cls, example: Example) -> list[str]:
-        return _listed(example.label)
+        return listed(example.label)
 
     @property
     def further_outputs(self) -> tuple[str, ...]:
@@ -173,10 +137,13 @@ class TextClassification(ClassDecoder, Task):
     def table_cells(self, example: Example, prediction: Prediction, per_mention: bool) -> list[dict[str, Any]]:
         return [decision_cells(self, prediction) if "".join(example.texts).strip() else {"decision": NONE}]
 
+    def label_column(self, table: Table) -> str | None:
+        return table.find([self.settings["label_column"]] if "label_column" in self.settings else LABEL_COLUMNS)
+
     def columns_to_fill(self, table: Table | None) -> list[str]:
         """A column such as `category` may hold something else than this model's labels."""
         name = self.settings.get("label_column", LABEL_COLUMNS[0])
-        if not table or not (found := table.find([name] if "label_column" in self.settings else LABEL_COLUMNS)):
+        if not table or not (found := self.label_column(table)):
             return [name]
         if found == column_key(name) or table.as_written is None or self.kind == REGRESSION:
             return []
@@ -186,7 +153,7 @@ class TextClassification(ClassDecoder, Task):
 
     def knows(self, label: Any) -> bool:
         """Whether a row's label is one of the model's."""
-        spelled = [self._spelled(each.partition("|")[0].strip()) for each in _listed(label)]
+        spelled = [self._spelled(each.partition("|")[0].strip()) for each in listed(label)]
         return all(each in self._numbers or is_negative(each, self.settings) for each in spelled)
 
     def card_facts(self) -> list[tuple[str, object]]:
@@ -204,7 +171,7 @@ class TextClassification(ClassDecoder, Task):
         Each counts once: a row that is left out must not be found again in its copy.
         """
         wording = self.wording
-        labelled = {(wording(each), frozenset(_listed(self._wanted(each)))): each for each in splits.train}
+        labelled = {(wording(each), frozenset(listed(self._wanted(each)))): each for each in splits.train}
         known = {texts for texts, _ in labelled}
         others = [
             each for texts, each in {wording(each): each for each in splits.unlabelled}.items() if texts not in known
@@ -241,7 +208,7 @@ class TextClassification(ClassDecoder, Task):
             return number
         has_bars = self.kind == MULTIPLE and isinstance(example.label, str) and example.label not in self._numbers
         names = [
-            self._spelled(each.strip()) for each in (example.label.split("|") if has_bars else _listed(example.label))
+            self._spelled(each.strip()) for each in (example.label.split("|") if has_bars else listed(example.label))
         ]
         if self.kind == MULTIPLE:
             names = [name for name in names if not is_negative(name, self.settings)]
@@ -259,7 +226,7 @@ class TextClassification(ClassDecoder, Task):
         return self._spellings.get(label.casefold()) or self._spellings.get(whole, label)
 
     def label_numbers(self, example: Example) -> list[int]:
-        wanted = _listed(self._wanted(example))
+        wanted = listed(self._wanted(example))
         if unknown := [name for name in wanted if name not in self._numbers]:
             raise unknown_label(example.place, unknown[0], self._spellings)
         return [self._numbers[name] for name in wanted]
@@ -283,16 +250,16 @@ class TextClassification(ClassDecoder, Task):
         for example in examples:
             by_text[example.texts, example.spans].append(example)
         rivals = [
-            same for same in by_text.values() if len({frozenset(_listed(self._wanted(each))) for each in same}) > 1
+            same for same in by_text.values() if len({frozenset(listed(self._wanted(each))) for each in same}) > 1
         ]
         for same in rivals[:5]:
             logger.warning(
                 "These have the same text and different labels: %s.", "; ".join(each.place for each in same[:5])
             )
-        retired = (name in self._successors for each in examples for name in _listed(each.label))
-        notes["labels with a retired or a second id, which were taken for their entity"] = sum(retired)
-        notes["texts that occur with different labels"] = len(rivals)
-        wanted = (name for each in examples for name in _listed(self._wanted(each)))
+        retired = (name in self._successors for each in examples for name in listed(each.label))
+        notes["labels with a retired or a second id, taken for the entity"] = sum(retired)
+        notes["texts with different labels on different rows"] = len(rivals)
+        wanted = (name for each in examples for name in listed(self._wanted(each)))
         return notes + count_unknown(wanted, [*self.labels, self.settings.get("negative_label", "")])
 
     @property
@@ -319,7 +286,7 @@ class TextClassification(ClassDecoder, Task):
         predictions = super()._decode(logits, fits, examples)
         for row, example, prediction in zip(logits, examples, predictions, strict=True):
             if self.names and example.label is not None:
-                wanted = [each for each in _listed(self._wanted(example)) if not is_negative(each, self.settings)]
+                wanted = [each for each in listed(self._wanted(example)) if not is_negative(each, self.settings)]
                 numbers = map(self._numbers.get, wanted)
                 prediction["ranks"] = [None if each is None else rank_of(each, row, self.negative) for each in numbers]
         return predictions
@@ -346,7 +313,7 @@ class TextClassification(ClassDecoder, Task):
             for each in forward(self.tokenizer.pad([window], return_tensors="pt"), ("evidence",))[0].tolist()
         ]
         for row, number, cosine in found if len(windows) == 1 else sorted(found, key=lambda each: -each[2]):
-            if row and (label := self.labels[int(number)]) in _listed(prediction["label"]):
+            if row and (label := self.labels[int(number)]) in listed(prediction["label"]):
                 entity = {"entity_id": lexicon.entity_id(int(row)), "name": lexicon.name(int(row))}
                 spoke.setdefault((label, row), {"label": label, **entity, "similarity": cosine})
         return {"spoke_for": list(spoke.values())[:5]}
@@ -356,7 +323,7 @@ class TextClassification(ClassDecoder, Task):
         if "ranks" in prediction:
             return prediction["ranks"]
         places = {label: rank for rank, label in enumerate(prediction["ranking"], 1)}
-        return [places.get(label) for label in _listed(self._wanted(example))]
+        return [places.get(label) for label in listed(self._wanted(example))]
 
     def metrics(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
         from .metrics import Classes, Numbers, Sets
@@ -382,7 +349,7 @@ class TextClassification(ClassDecoder, Task):
         wanted = [self._wanted(example) for example in training]
         if self.kind == REGRESSION:
             return {"label": float(np.mean(wanted))}
-        commonest = [name for name, _ in Counter(name for label in wanted for name in _listed(label)).most_common()]
+        commonest = [name for name, _ in Counter(name for label in wanted for name in listed(label)).most_common()]
         return {"label": commonest[:1] if self.kind == MULTIPLE else commonest[0], "ranking": commonest[:100]}
 
     def describe(self, example: Example, prediction: Prediction | None = None) -> str:
@@ -390,7 +357,7 @@ class TextClassification(ClassDecoder, Task):
         return (
             f"{label:.3g}"
             if self.kind == REGRESSION
-            else ", ".join(self.names.get(each, each) for each in _listed(label) if each is not None)
+            else ", ".join(self.names.get(each, each) for each in listed(label) if each is not None)
         )
 
     def change(self, prediction: Prediction, without: Prediction) -> dict[str, Any]:

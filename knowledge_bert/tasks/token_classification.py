@@ -144,7 +144,7 @@ class TokenClassification(TagDecoder, MentionTables, Task):
             for entity in sorted(example.label, key=lambda each: each.start - each.end):
                 inside = laid_out.words_in(entity.start, entity.end)
                 if any(tags[index] != "O" for index in inside):
-                    notes["entities left out of training, as they overlap a longer one"] += 1
+                    notes["entities left out of training for overlapping a longer one"] += 1
                     continue
                 for index in inside:
                     tags[index] = f"{'B' if index == inside[0] else 'I'}-{self._spellings[entity.label.casefold()]}"

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.splits import files_of
+from ..files.wording import counted
 from ..hub.cards import Card, Score
 from ..inference.coverage import describe_coverage
 from ..knowledge.cards import pack_facts
@@ -78,7 +79,7 @@ def card_of(arguments: RunArguments, trainer: TaskTrainer, report: dict[str, Any
         *([("Prior", report["prior"]["kind"]), *report["prior"]["facts"]] if report["prior"] else []),
         *(pack_facts(task.config.pack) if task.config.pack and (lexicon or report["prior"]) else []),
         *(
-            (f"{SPLIT_NAMES[split].capitalize()} data", f"{_data_name(arguments, split)}: {count:,} examples")
+            (f"{SPLIT_NAMES[split].capitalize()} data", f"{_data_name(arguments, split)}: {counted(count, 'examples')}")
             for split, count in report["examples"].items()
         ),
         *(
@@ -97,7 +98,7 @@ def card_of(arguments: RunArguments, trainer: TaskTrainer, report: dict[str, Any
         if metric != "samples"
     ]
     notes = [
-        f"In the {SPLIT_NAMES[split]} data: {count:,} {what}."
+        f"In the {SPLIT_NAMES[split]} data: {counted(count, what)}."
         for split, each in report["notes"].items()
         for what, count in each.items()
     ]

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from ..files.results import refuse_if_taken
+from ..files.wording import counted
 from ..hub.cards import write_derived_card
 from ..inference.checkpoints import open_task
 from ..knowledge.editing import GraphEdit
@@ -169,7 +170,8 @@ def edit_checkpoint(
         model.save_pretrained(staged)
         tokenizer.save_pretrained(staged)
         change = (
-            f"its knowledge was edited: {len(added.edges) if added else 0:,} triples added, {len(removed):,} removed"
+            f"its knowledge was edited: {counted(len(added.edges) if added else 0, 'triples')} added, "
+            f"{len(removed):,} removed"
         )
         if remove_entities or remove_aliases:
             change += f"; entities removed: {len(remove_entities):,}, and aliases: {len(remove_aliases):,}"

@@ -117,7 +117,8 @@ def with_task_defaults(arguments: RunArguments, inputs: Inputs) -> RunArguments:
     """A checkpoint goes on reading its data as it did."""
     goes_on = (getattr(inputs.start, "task_settings", None) or {}).get("task") == inputs.task.name
     kept = flags_that("is_remembered") if goes_on else []
-    defaults = {name: each for name, each in inputs.task.defaults.items() if name not in (*arguments.given, *kept)}
+    usual = inputs.task.defaults_for(inputs.splits.labelled)
+    defaults = {name: each for name, each in usual.items() if name not in (*arguments.given, *kept)}
     return arguments.but(**defaults) if defaults else arguments
 
 

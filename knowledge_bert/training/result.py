@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..files.results import RUN_REPORT, write_json, write_text
+from ..files.wording import counted
 from ..hub.cards import Card, derived_card
 from ..hub.publishing import push_folder
 from ..inference.coverage import describe_coverage
@@ -100,7 +101,7 @@ class TrainingRun(Predictor):
         for split in SCORED_SPLITS:
             if (value := self.metrics.get(f"{split}_{metric}")) is not None:
                 count = self.metrics[f"{split}_samples"]
-                line = f"{SPLIT_NAMES[split].capitalize()} {metric}: {value:.3g} on {count:,.0f} examples"
+                line = f"{SPLIT_NAMES[split].capitalize()} {metric}: {value:.3g} on {counted(count, 'examples')}"
                 majority = self.metrics.get(f"{split}_majority_{metric}")
                 lines.append(line if majority is None else f"{line} (majority baseline: {majority:.3g})")
         if self._is_edited:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from ...files.wording import counted
 from ...options import GraphOptions
 from .fragment import ENTITY_SCHEMA, SYNONYM_SCOPES, TRIPLE_SCHEMA, Entity, Fragment, to_table
 from .languages import rdf_tag
@@ -213,7 +214,7 @@ def read_rdf(path: Path, options: GraphOptions) -> Fragment:
     named = [each for each in entities if each.name]
     skipped = Counter({"deprecated entities (see --keep_suppressed)": len(deprecated)})
     if foreign := sum(not each.name and bool(rdf.values(each.id, *_NAMES)) for each in entities):
-        logger.warning("%s: %s entities have no label in %r (see --languages).", path, f"{foreign:,}", languages[0])
+        logger.warning("%s: no label in %r for %s (see --languages).", path, languages[0], counted(foreign, "entities"))
     skipped["synonyms of other scopes (see --synonym_scopes)"] = sum(
         len(rdf.values(each, *scopes.values())) for each in things
     )
