@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 class Browser(webdriver.Chrome):
     def until(self, condition):
         passing = NoSuchElementException, StaleElementReferenceException
-        return WebDriverWait(self, 90, 0.1, passing).until(lambda _: condition())
+        return WebDriverWait(self, 60, 0.1, passing).until(lambda _: condition())
 
     def found(self, selector):
         return self.until(lambda: self.find_element(By.CSS_SELECTOR, selector))

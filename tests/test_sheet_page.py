@@ -130,7 +130,7 @@ def test_visitors_keep_apart_and_a_dropped_sheet_gets_its_choices_back(visit, tm
     assert "did not arrive" in visit().act("open", path=str(file)).text and file.exists()
     visit().open(file)
     assert "no longer has your sheet" in me.act("show").text
-    assert me.open(file, saved | {"5": ["gone"]}, text_column="description").reply["choices"] == {4: ["0220"]}
+    assert me.open(file, saved | {"5": ["gone"]}, text_column="description").reply["choices"] == {"4": ["0220"]}
     token = me.place["token"]
     assert "room" not in me.act("close").act("show", token=token).text
 

@@ -234,7 +234,7 @@ def _tied(fragment: Fragment, entities: pa.Table) -> pa.Table:
         return loose
     tied = loose.filter(pc.and_(*(pc.is_in(loose[end], entities["id"]) for end in ("head", "tail"))))
     if len(tied) < len(loose):
-        count = f"{len(loose) - len(tied):,}"
+        count = len(loose) - len(tied)
         logger.warning("%s: left out %s about what no file describes.", fragment.source, counted(count, "statements"))
     return tied
 

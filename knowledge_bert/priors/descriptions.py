@@ -212,7 +212,8 @@ def wordings_of(
     bare = [{labels[label].replace("_", " "): 1.0} for label in pairs.labels[pairs.entities == 0]]
     roots = np.flatnonzero(pairs.is_root)
     if graph is None or names_only or not len(roots):
-        return Wordings(*[[{each["name"]: 1.0} for each in entities] + bare] * 2)
+        names = [{each["name"]: 1.0} for each in entities] + bare
+        return Wordings(names, names)
     positions, count = pairs.entities[roots] - 1, len(roots)
 
     def worded(of_root: _Detail, of_others: _Detail) -> list[Wording]:

@@ -2,6 +2,7 @@
 
 import html
 import inspect
+import json
 import tempfile
 from collections.abc import Callable
 from importlib.resources import files
@@ -22,6 +23,9 @@ from .visits import MAX_UPLOAD_BYTES, MAX_WAITING, GuardedBlocks, Visits
 _ENTITIES_SHOWN = 50
 _HINTS = dict.fromkeys(["head", "tail"], "Words that stand once in the text, or their offsets as [0, 7]")
 _FILES = files(__package__)
+_BACK_TO_THE_SHEET = """() => {
+  if (JSON.parse(localStorage.getItem(%s))) setTimeout(() => document.getElementById("sheet-tab-button")?.click(), 100);
+}"""
 
 
 def render(**view: Any) -> str:
@@ -72,7 +76,7 @@ def make_app(name: str, device: str | None = None, dtype: str | None = None) -> 
         visits.keep(request.session_hash, served)
         return served, render(note=f"Rows read: {len(rows):,}.")
 
-    sheet_page = SheetPage(viewer)
+    sheet_page, storage = SheetPage(viewer), f"knowledge_bert:{public_name(name)}"
 
     def act(request: dict[str, Any]) -> dict[str, Any]:
         return sheet_page.act(request)
@@ -94,16 +98,18 @@ def make_app(name: str, device: str | None = None, dtype: str | None = None) -> 
                 button = gradio.Button("Run", variant="primary")
             with gradio.Column(scale=3):
                 shown = gradio.HTML(show(example), elem_id="shown")
-        with gradio.Tab("Code a sheet" if viewer.labels else "Read a sheet", elem_id="sheet-tab", render_children=True):
+        with gradio.Tab("Code a sheet" if viewer.labels else "Read a sheet", elem_id="sheet-tab"):
             gradio.HTML(
                 html_template='<div class="kb"></div>',
                 js_on_load=(_FILES / "sheet.js").read_text("utf-8"),
                 server_functions=[act],
                 elem_id="sheet",
-                storage=f"knowledge_bert:{public_name(name)}",
+                apply_default_css=False,
+                storage=storage,
                 max_bytes=MAX_UPLOAD_BYTES,
             )
 
+        app.load(None, js=_BACK_TO_THE_SHEET % json.dumps(f"{storage}:token"), api_visibility="private")
         in_turn: dict[str, Any] = {"concurrency_id": "model"}
         gradio.on(
             [button.click, *(box.submit for box in boxes)],

@@ -1,9 +1,6 @@
 """Entities and labels as a person needs them: with a definition, and a path up the graph."""
 
-from functools import cached_property
 from typing import Any
-
-import numpy as np
 
 from ..knowledge.finding import Finder
 from ..knowledge.indexing import graph_of
@@ -24,11 +21,12 @@ class Entities:
         return path
 
     def described(self, row: int) -> dict[str, Any]:
+        name, *above = dict.fromkeys(map(self.lexicon.name, self.path(row)))  # an only child often has its parent's
         return {
             "entity_id": self.lexicon.entity_id(row),
-            "name": self.lexicon.name(row),
+            "name": name,
             "definition": self.lexicon.definition(row),
-            "path": list(map(self.lexicon.name, self.path(row)[1:])),
+            "path": above,
         }
 
 
@@ -39,7 +37,8 @@ class Labels:
         self.labels = [label for number, label in enumerate(task.labels) if number != task.negative]
         self._names, self._entities = task.names, entities
         # For each label, the row of the first entity that it stands for; and for each described entity, its label.
-        self._rows, self._owners = {label: task.tokenizer.lexicon.row(label) for label in task.names}, {}
+        self._rows = {label: task.tokenizer.lexicon.row(label) for label in task.names}
+        self._owners: dict[int, str] = {}
         if entities and model is not None and model.prior is not None:
             pairs = zip(model.prior.key_labels.tolist(), model.prior.key_entities.tolist(), strict=True)
             for number, row in (pair for pair in pairs if pair[1] and pair[0] != task.negative):
@@ -57,16 +56,10 @@ class Labels:
         stands_for = [] if entity["name"] == self.name(label) else [entity["name"]]
         return {**entity, "label": label, "name": self.name(label), "path": stands_for + entity["path"]}
 
-    @cached_property
-    def _folded(self) -> np.ndarray:
-        return np.array([f"{label} {self.name(label)}".casefold() for label in self.labels], object)
-
     def search(self, query: str, limit: int) -> list[str]:
         """By the labels' own names, and by those of the entities below them."""
         words = query.casefold().split()
-        named = [
-            label for label, text in zip(self.labels, self._folded, strict=True) if all(map(text.__contains__, words))
-        ]
+        named = [each for each in self.labels if all(word in f"{each} {self.name(each)}".casefold() for word in words)]
         named.sort(key=lambda label: (label.casefold() != query.casefold().strip(), len(self.name(label))))
         if self._entities and words and len(named) < limit:
             for each in self._entities.finder.search(words, _ENTITIES_SEARCHED):

@@ -20,10 +20,11 @@ function save({ name, content }) {
 }
 
 async function send(request) {
-  const reply = await server.act({ ...place, ...request });
+  const { token } = place, reply = await server.act({ ...place, ...request });
+  if (token !== place.token) return {};  // the sheet was closed meanwhile
   if (!reply?.html) throw new Error(reply?.error ?? "The server does not answer. Your choices are kept: reload the page.");
   if (reply.token !== place.token) [place, visited] = [{ token: reply.token }, []];
-  if (["open", "close"].includes(request.action) || !reply.token) store("token", reply.token);
+  if (request.action === "open" || stored("token") === token) store("token", reply.token);  // another tab may have a newer one
   if (reply.row !== place.row && place.row != null && request.action !== "back") visited.push(place.row);
   Object.assign(place, { row: reply.row, query: reply.query ?? place.query });
   digest = reply.digest;
@@ -89,5 +90,4 @@ document.addEventListener("keydown", (event) => {
   }
 }, true);
 
-if (place.token) document.getElementById("sheet-tab-button")?.click();
 act(() => ({ action: "show" }));

@@ -90,6 +90,7 @@ class SheetPage:
             except (ValueError, OSError) as problem:
                 error = for_a_page(problem, upload.path)
             shown = self._shown(upload, {**request, **reply}) if upload.sheet else {}
+            choices = upload.sheet.choices if isinstance(upload.sheet, Coding) else None
             return {
                 **reply,
                 "html": self._html(upload, error=error, **shown),
@@ -97,7 +98,7 @@ class SheetPage:
                 "digest": upload.digest,
                 "is_reading": upload.is_reading,
                 "row": shown.get("row"),
-                "choices": dict(upload.sheet.choices) if isinstance(upload.sheet, Coding) else None,
+                "choices": None if choices is None else {str(row): labels for row, labels in choices.items()},
             }
 
     def _open(self, file: Path, earlier: str) -> tuple[str, str | None]:
@@ -163,9 +164,11 @@ def _reviewed(coding: Coding, request: Request) -> dict[str, Any]:
         chosen, label = coding.choices.get(row, []), request["label"]
         coding.choose(row, [each for each in chosen if each != label] or None if label in chosen else [*chosen, label])
         return {}
-    if action in ("pick", "none", "clear"):
-        coding.choose(row, {"pick": [request.get("label")], "none": [], "clear": None}[action])
-    if action not in ("pick", "none", "next"):
+    if action in ("pick", "none"):
+        coding.choose(row, [request["label"]] if action == "pick" else [])
+    elif action != "next":
+        if action == "clear":
+            coding.choose(row, None)
         return {}
     place = coding.queue.index(row) + 1 if row in coding.queue else 0
     later = (each for each in coding.queue[place:] + coding.queue[:place] if each not in coding.choices)

@@ -1,5 +1,6 @@
 """What a checkpoint or a pack makes of one text, or of a file."""
 
+import textwrap
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from threading import RLock
@@ -74,7 +75,7 @@ class Viewer:
         lexicon, found = self.lexicon, []
         for row in islice(self._likely_rows(), _ENTITIES_TRIED):
             if lexicon and find_links(lexicon, [lexicon.name(row)])[0]:
-                found.append((lexicon.name(row), lexicon.definition(row).partition(". ")[0][:200]))
+                found.append((lexicon.name(row), textwrap.shorten(lexicon.definition(row), 120, placeholder="…")))
         (name, definition), *others = sorted(found, key=lambda each: not each[1]) or [(_WITHOUT_A_GRAPH[0], "")]
         other = next((each for each, _ in others if each not in name and name not in each), _WITHOUT_A_GRAPH[1])
         text = f"{name}: {definition}" if definition else f"A note about {name}."
@@ -121,7 +122,7 @@ class ModelViewer(Viewer):
         return {"texts": texts, "prediction": prediction, "answer": task.describe(example, prediction), "names": names}
 
     def _likely_rows(self) -> Iterator[int]:
-        prior = getattr(self._predictor.model, "prior", None)
+        prior: Any = getattr(self._predictor.model, "prior", None)
         if hasattr(prior, "key_entities"):
             rows = prior.key_entities
         elif hasattr(prior, "entity_rows"):  # a linker's are its entities, and a tagger's are each entity's type
