@@ -1,7 +1,8 @@
 """Run a model over many short inputs, with little padding."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,17 @@ def is_on_accelerator(model: Any) -> bool:
     return model is not None and model.device.type != "cpu"
 
 
+@contextmanager
+def for_varying_lengths() -> Iterator[None]:
+    """cuDNN's attention makes a plan for each new shape, which takes far longer than the batch does."""
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
+
+
 def batch_size_for(model: Any) -> int:
     return _INPUTS_ON_AN_ACCELERATOR if is_on_accelerator(model) else _INPUTS_A_BATCH
 
@@ -47,6 +59,7 @@ def padded(tokenizer: Any, inputs: Sequence[Mapping[str, Any]]) -> BatchEncoding
     return BatchEncoding(batch)
 
 
+@for_varying_lengths()
 def pool_inputs(
     encoder: PreTrainedModel,
     tokenizer: Any,

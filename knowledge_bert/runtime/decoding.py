@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from transformers import BatchEncoding
 
-from .batching import logits_of
+from .batching import for_varying_lengths, logits_of
 from .dictionary_lexicon import Link
 
 Features = dict[str, Any]
@@ -79,6 +79,7 @@ class TorchForward:
     model: Any
 
     @torch.inference_mode()
+    @for_varying_lengths()
     def __call__(self, batch: BatchEncoding, outputs: tuple[str, ...] = ("logits",)) -> Tensor:
         asked = {f"output_{name}": True for name in outputs if name != "logits"}
         return joined(self.model.eval()(**batch.to(self.model.device), **asked), outputs)

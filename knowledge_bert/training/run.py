@@ -14,6 +14,7 @@ from ..inference.explaining import show_predictions
 from ..priors.base import Prior
 from ..priors.grounding import Grounding
 from ..priors.linker import LinkerPrior
+from ..runtime.batching import for_varying_lengths
 from ..runtime.decoding import Features, TorchForward
 from ..tasks.base import Notes, Task, report_notes
 from ..tasks.entity_linking import EntityLinking
@@ -35,6 +36,7 @@ from .result import TrainingRun
 from .scoring import SCORED_SPLITS, one_class_splits, score_splits
 
 
+@for_varying_lengths()
 def run(arguments: RunArguments, path: Path, saves_model: bool = True, keeps_pack: bool = True) -> TrainingRun:
     """Train and score. `path` is the `output_dir`, or else a temporary folder. The same call resumes a broken run."""
     kept_folder = path if arguments.output.output_dir else None
