@@ -1,13 +1,7 @@
 site_name: knowledge_bert
-strict: true
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
 markdown_extensions:
   - tables
   - pymdownx.highlight

@@ -106,6 +106,11 @@ def test_the_notebook_runs_and_prints_what_the_tutorial_shows(hub, tmp_path):
     assert "model.safetensors" in hub.repos["your-name/shop"]["files"]
 
 
+def test_every_page_is_in_the_menu():
+    listed = re.findall(r"[\w-]+\.md", (ROOT / "mkdocs.yml").read_text())
+    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
+
+
 def test_the_generated_pages_are_current():
     for file, make in runpy.run_path(str(ROOT / "scripts/generate_docs.py"))["GENERATED"].items():
         assert (ROOT / "docs" / file).read_text() == make(), "Run: python scripts/generate_docs.py"
@@ -123,6 +128,7 @@ def test_links_lead_somewhere_and_flags_exist(page):
         "--file",
         "--samples",
         "--rounds",
+        "--baseline",
         "--setfit_python",
         "--scispacy_python",
         "--only",

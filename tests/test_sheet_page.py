@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 
 import knowledge_bert as kb
+from knowledge_bert.data.sources import Source
+from knowledge_bert.data.texts import read_texts
 from knowledge_bert.showing.sheet_page import SheetPage
 from knowledge_bert.showing.viewer import open_viewer
 from knowledge_bert.tasks import TASKS
@@ -117,7 +119,9 @@ def test_several_labels_are_picked_one_by_one(visit, coder, tmp_path):
     me = visit(tmp_path / "model").open(written(ORDERS[:3], tmp_path / "a.csv"), text_column="description")
     for label in "0110", "0220", "0120", "0220":
         assert me.act("pick", row=1, label=label).place["row"] == 1
-    assert list(me.download()["label"]) == ["", "0110|0120", ""]
+    assert list((sheet := me.download())["label"]) == ["", "0110|0120", ""]
+    me.open(written(sheet, tmp_path / "b.csv"), text_column="description").act("pick", row=1, label="0220")
+    assert me.download()["label"][1] == "0110|0120|0220"
 
 
 def test_visitors_keep_apart_and_a_dropped_sheet_gets_its_choices_back(visit, tmp_path, monkeypatch):
@@ -131,7 +135,8 @@ def test_visitors_keep_apart_and_a_dropped_sheet_gets_its_choices_back(visit, tm
     visit().open(file)
     assert "no longer has your sheet" in me.act("show").text
     assert me.open(file, saved | {"5": ["gone"]}, text_column="description").reply["choices"] == {"4": ["0220"]}
-    token = me.place["token"]
+    token, digest = me.place["token"], me.reply["digest"]
+    assert other.open(file, text_column="notes").reply["digest"] != digest  # under which a browser keeps its choices
     assert "room" not in me.act("close").act("show", token=token).text
 
 
@@ -145,13 +150,47 @@ def test_visitors_keep_apart_and_a_dropped_sheet_gets_its_choices_back(visit, tm
         ("a.pdf", b"%PDF", "of no known format"),
     ],
 )
-def test_a_bad_file_gets_advice_without_flags_and_costs_no_sheet(visit, tmp_path, monkeypatch, name, content, said):
+def test_a_bad_file_gets_advice_without_flags(visit, tmp_path, monkeypatch, name, content, said):
     monkeypatch.setattr("knowledge_bert.showing.uploads.MAX_ROWS", 70)
-    me = visit().open(written(ORDERS, tmp_path / "good.csv"), text_column="description")
+    me = visit()
     (tmp_path / name).write_bytes(content)
     assert (
-        said in me.open(tmp_path / name).text and "--" not in me.text and "/tmp" not in me.text and "All 60" in me.text
+        said in me.open(tmp_path / name).text
+        and "--" not in me.text
+        and "/tmp" not in me.text
+        and "Choose a file" in me.text
     )
+
+
+@pytest.mark.parametrize(
+    "content, column",
+    [
+        ("Nr,,Town\n1,a kettle,Ely\n2,a rake,Wem\n", "unnamed:_1"),
+        ("Report,\n,\nActivity,Town\na kettle,Ely\n,\n,\n,\na rake,Wem\n", "activity"),
+        ("Description,Context\na kettle,home\na rake,yard\n", "description"),
+        ("id,Decision\n1,a kettle\n2,a rake\n", "decision"),
+        ("text,Class\na kettle,\n" + "a rake,\n" * 200 + "a pan,Premium\n", "text"),
+    ],
+    ids=["an empty header cell", "a title and blank rows", "context", "one of our names", "a late class"],
+)
+def test_a_sheet_as_people_save_it_is_coded_and_read_again(visit, tmp_path, content, column):
+    pd.DataFrame(line.split(",") for line in content.splitlines()).to_excel(
+        tmp_path / "a.xlsx", header=False, index=False
+    )
+    me = visit().open(tmp_path / "a.xlsx")
+    assert f'value="{column}"' in me.reply["html"]
+    me.open(tmp_path / "a.xlsx", text_column=column).act("pick", row=0, label="0120").act("download", format="xlsx")
+    (tmp_path / "b.xlsx").write_bytes(base64.b64decode(me.reply["file"]["content"]))
+    source = Source(str(tmp_path / "b.xlsx"), {"text_column": column, "has_pairs": False}, unlabelled_rows=True)
+    assert [(each.text, each.label) for each in read_texts(source) if each.label] == [("a kettle", "0120")]
+
+
+@pytest.mark.parametrize(
+    "content, column", [("id,Label\n1,a kettle\n", "label"), ("text,Label\na kettle,fragile\n", "text")]
+)
+def test_a_column_called_label_that_holds_other_things_is_not_written_to(visit, tmp_path, content, column):
+    (tmp_path / "a.csv").write_text(content)
+    assert "Rename that column" in visit().open(tmp_path / "a.csv", text_column=column).text
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -214,6 +214,9 @@ def test_suggest_passes_over_labelled_blank_and_repeated_rows(cli, model, traine
         ([2**60 + 1, 2, 0.5, 1.5], [str(2**60 + 1), "2", "0.5", "1.5"]),
         ([True, False, 1, 2], ["True", "False", "1", "2"]),
         ([[], [], ["a"], None], [[], [], ["a"], None]),
+        ([1.5, True], ["1.5", "True"]),
+        ([{}, {}, "\ud800"], ["{}", "{}", "?"]),
+        ([{}], ["{}"]),
         ([], []),
     ],
 )

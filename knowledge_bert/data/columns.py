@@ -15,7 +15,7 @@ def is_added(column: str) -> bool:
     return bool(_ADDED.fullmatch(column))
 
 
-def _begins_with_data(header: list[str], rows: list[Row]) -> bool:
+def begins_with_data(header: list[str], rows: list[Row]) -> bool:
     """Whether the header has a sentence, or a number like those below it."""
 
     def shape(cell: object) -> str:
@@ -34,7 +34,7 @@ def _begins_with_data(header: list[str], rows: list[Row]) -> bool:
 def prose_columns(table: Table) -> list[str]:
     """The unused columns in which most cells have several words; or, if there are none, a word."""
     rows, names = table.preview(), [each for each in table.columns if each not in table.used and not is_added(each)]
-    if _begins_with_data(table.columns, rows):
+    if begins_with_data(table.columns, rows):
         return []
     cells = {name: [row[name] for row in rows if row.get(name) not in (None, "")] for name in names}
     for pattern in _PROSE, _WORD:

@@ -56,7 +56,8 @@ class Source(NamedTuple):
 
     def known_columns(self, usual: Iterable[str]) -> Known:
         named = [name for flag in self.settings if flag.endswith("_column") for name in self.named(flag)]
-        return among([*named, "id", "mentions", *usual])
+        is_named = among([*named, "id", "mentions", *usual])
+        return lambda key: is_named(key) or is_added(key)
 
     def table(
         self,
@@ -182,4 +183,6 @@ def structured(value: Any, place: str, column: str) -> Any:
     try:
         return parse_literal(value) if isinstance(value, str) else value
     except ValueError as error:
-        raise ValueError(f"{place}: the column {column!r} is not valid JSON ({error}). Write it as JSON.") from None
+        raise ValueError(
+            f"{place}: the column {column!r} is not valid JSON ({error}). Write it as JSON, or rename the column."
+        ) from None

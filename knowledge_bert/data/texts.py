@@ -125,7 +125,10 @@ def read_texts(source: Source) -> Iterable[Example]:
     # A column of labels may look like prose, so it is found first.
     label = source.column(table, "label_column", LABEL_COLUMNS, required=False)
     parts = source.columns(table, "text_column", _TEXTS, required=True)
-    pair = source.column(table, "text_pair_column", [name for name in _PAIRS if name not in parts], required=False)
+    # For a model of single texts, a column such as `context` is just another one once the text is named.
+    is_single = source.settings.get("has_pairs") is False and source.named("text_column")
+    pairs = [name for name in _PAIRS if name not in parts and not (is_single and name in _PASSAGES)]
+    pair = source.column(table, "text_pair_column", pairs, required=False)
     if needs_labels or (source.needs_labels and source.named("label_column")):
         label = source.column(table, "label_column", LABEL_COLUMNS, required=True)
     label = label if reads_labels else None

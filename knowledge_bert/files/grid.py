@@ -34,6 +34,11 @@ def cell_of(written: str) -> str:
     return cell
 
 
+def _has_like_numbers(rows: list[list[str]]) -> bool:
+    """Whether some column is a number in each of them, as it is in rows of data."""
+    return len(rows) > 1 and any(all(map(str.isdigit, column)) for column in zip(*rows, strict=False))
+
+
 def _header_index(rows: list[list[str]], is_known: Known) -> int:
     """A title fills fewer cells than the rows below it do."""
     names = [sum(is_known(column_key(cell)) for cell in row) for row in rows[:_TITLE_ROWS]]
@@ -49,6 +54,8 @@ def _header_index(rows: list[list[str]], is_known: Known) -> int:
         )
 
     first = next(index for index, count in enumerate(filled) if count >= usual or is_header(index))
+    if first and not names[first] and 2 * filled[first - 1] > max(usual, 2) and _has_like_numbers(rows[first:][:2]):
+        first -= 1  # a header with an empty cell
     return best if best > first and 2 * names[best] > filled[best] > 1 and names[best] > 1 else first
 
 
@@ -140,7 +147,7 @@ def table_of_cells(
             if any(row[len(columns) :]):
                 raise ValueError(
                     f"{name}, {unit} {number} has {len(row)} cells, and the table has {len(columns)} columns. Remove "
-                    "the extra cell, or put the text that holds a separator in quotes."
+                    "the extra cell, give its column a header, or put the text that holds a separator in quotes."
                 )
             if guessed or row != header or len(columns) == 1:  # files that were joined repeat their header
                 yield f"{name}, {unit} {number}", dict(zip(columns, row, strict=False))

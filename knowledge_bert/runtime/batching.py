@@ -92,14 +92,15 @@ def plain_inputs(
     return [{"input_ids": ids} for ids in plain_ids(tokenizer, texts, most)] if texts else []
 
 
-def _batches(lengths: Sequence[int], size: int, most_padding: float) -> list[list[int]]:
+def _batches(lengths: Sequence[int], size: int, most_padding: float, most_tokens: float) -> list[list[int]]:
     """Indices by length. A batch ends early where the next input would cost more in padding than a new batch does."""
     batches: list[list[int]] = []
     padding = 0
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
         if batches:
             padding += len(batches[-1]) * (lengths[index] - lengths[batches[-1][-1]])
-        if not batches or len(batches[-1]) == size or padding > most_padding:
+        is_full = batches and (len(batches[-1]) == size or len(batches[-1]) * lengths[index] >= most_tokens)
+        if not batches or is_full or padding > most_padding:
             batches.append([])
             padding = 0
         batches[-1].append(index)
@@ -117,14 +118,14 @@ def logits_of(
 
     Nothing is fetched until the end, so an accelerator works on one batch while the next is tokenized and padded.
     """
-    # On an accelerator, padding is nearly free and a batch is not.
-    most_padding = math.inf if is_on_accelerator(forward.model) else _PADDING_A_BATCH
+    # On an accelerator, padding is nearly free, and memory is what runs out.
+    limits = (math.inf, _TOKENS_ON_AN_ACCELERATOR) if is_on_accelerator(forward.model) else (_PADDING_A_BATCH, math.inf)
     lengths: list[int] = []
     running = []
     for inputs in groups:
         first = len(lengths)
         lengths += [len(each["input_ids"]) for each in inputs]
-        for indices in _batches(lengths[first:], batch_size, most_padding):
+        for indices in _batches(lengths[first:], batch_size, *limits):
             running.append((first, indices, forward(padded(tokenizer, [inputs[i] for i in indices]), outputs)))
     rows = {
         first + index: row

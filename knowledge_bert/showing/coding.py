@@ -1,10 +1,11 @@
 """A sheet that a person is coding: its rows, what the model made of them, and the labels that they chose."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..files.literals import written_list
 from ..files.records import Table, column_key
 from ..files.sheets import as_no_formula, write_sheet
 from ..inference.sharding import Answered
@@ -18,6 +19,16 @@ from ..tasks.text_classification import TextClassification
 
 LABELLED = "labelled"
 STATES = REVIEW, NONE, ACCEPT, LABELLED
+
+
+def check_label_column(task: TextClassification, table: Table | None, text_columns: Container[str]) -> None:
+    """The choices go into it, so it must hold nothing else."""
+    column = None if table is None or task.columns_to_fill(table) else task.label_column(table)
+    if table and column and (column in text_columns or task.holds_other_things(table, column)):
+        raise ValueError(
+            f"Your choices would go into the column {column!r}, which holds something else than this model's labels. "
+            "Rename that column, and upload the sheet again."
+        )
 
 
 class Row(NamedTuple):
@@ -61,6 +72,7 @@ class Coding(CodedSheet):
         super().__init__(task, table, answers)
         self.is_multiple, self._none_fits = task.kind == MULTIPLE, task.settings.get("negative_label", NONE_FITS)
         self._known, self.choices = set(task.labels), dict[int, list[str]]()
+        self._spelled = task.spelled
         self.can_accept = Decider(task.settings).cutoff <= 1
         self.label_at = self.own_columns
         if table and not task.columns_to_fill(table):
@@ -81,7 +93,13 @@ class Coding(CodedSheet):
     def _given(self, number: int) -> str:
         """The label that the row came with."""
         cell = self.rows[number].cells[self.label_at]
-        return "" if cell is None else str(cell).strip()
+        cell = written_list(cell)
+        return "|".join(map(str, cell)) if isinstance(cell, list) else "" if cell is None else str(cell).strip()
+
+    def chosen(self, number: int) -> list[str] | None:
+        """The person's choice, or else the labels that the row came with."""
+        given = [each for each in map(self._spelled, map(str.strip, self._given(number).split("|"))) if each]
+        return self.choices.get(number, [each for each in given if each in self._known] or None)
 
     def copies(self, number: int) -> list[int]:
         """The rows that a choice for this one holds for."""

@@ -4,7 +4,7 @@ const stored = (key) => {
   try { return JSON.parse(localStorage.getItem(`${props.storage}:${key}`)); } catch { return null; }
 };
 const store = (key, value) => {
-  try { localStorage.setItem(`${props.storage}:${key}`, JSON.stringify(value)); } catch { /* the server has it too */ }
+  try { localStorage.setItem(`${props.storage}:${key}`, JSON.stringify(value)); return true; } catch { return false; }
 };
 let place = { token: stored("token") }, digest = null, visited = [], isBusy = false;
 
@@ -28,9 +28,11 @@ async function send(request) {
   if (reply.row !== place.row && place.row != null && request.action !== "back") visited.push(place.row);
   Object.assign(place, { row: reply.row, query: reply.query ?? place.query });
   digest = reply.digest;
-  if (reply.choices) store(digest, reply.choices);
   if (reply.file) save(reply.file);
   page.innerHTML = reply.html;
+  if (["pick", "none", "clear"].includes(request.action) && reply.choices && !store(digest, reply.choices)) {
+    complain("This browser cannot keep a copy of your choices. Download the sheet before you leave.");
+  }
   if (request.action === "go") page.querySelector(".review").scrollIntoView({ block: "nearest" });
   return reply;
 }

@@ -3,7 +3,6 @@
 import base64
 import secrets
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from threading import BoundedSemaphore, Lock, Timer
 from typing import Any
@@ -20,6 +19,7 @@ from .visits import MAX_WAITING
 
 MAX_SHEETS, IDLE_SECONDS = 16, 8 * 3600
 _ROWS_A_PAGE, _CANDIDATES, _FOUND = 25, 5, 9
+_NOT_ARRIVED = "The upload did not arrive. Choose the file again."
 
 Request = Mapping[str, Any]
 
@@ -78,7 +78,7 @@ class SheetPage:
         if action == "close":
             self._uploads.remove(token)
         elif action == "open":
-            token, error = self._open(Path(str(request["path"])), token)
+            token, error = self._open(Path(str(request["path"])))
         if (upload := self._uploads.get(token)) is None:
             if request.get("token") and action not in ("open", "close"):
                 error = "The server no longer has your sheet. Upload it again, and your choices come back."
@@ -101,20 +101,20 @@ class SheetPage:
                 "choices": None if choices is None else {str(row): labels for row, labels in choices.items()},
             }
 
-    def _open(self, file: Path, earlier: str) -> tuple[str, str | None]:
-        """A file that cannot be read leaves the earlier sheet open."""
-        if not file.resolve().is_relative_to(Path(get_upload_folder()).resolve()) or not file.is_file():
-            return earlier, "The upload did not arrive. Choose the file again."
-        upload = Upload(self._viewer, file)
-        with suppress(OSError):
-            file.parent.rmdir()
+    def _open(self, file: Path) -> tuple[str, str | None]:
+        """A token, or else an error."""
+        if not file.resolve().is_relative_to(Path(get_upload_folder()).resolve()):
+            return "", _NOT_ARRIVED
+        try:
+            upload = Upload(self._viewer, file)
+        except OSError:  # Gradio names a file by its content, so another visitor may have taken it
+            return "", _NOT_ARRIVED
         try:
             with noting_warnings(upload.warnings, upload.path):
                 upload.look()
         except (ValueError, OSError) as problem:
             upload.close()
-            return earlier, for_a_page(problem, upload.path)
-        self._uploads.remove(earlier)
+            return "", for_a_page(problem, upload.path)
         return self._uploads.add(upload), None
 
     def _apply(self, upload: Upload, request: Request) -> dict[str, Any]:
@@ -144,7 +144,7 @@ class SheetPage:
             if row is not None:
                 scores = sheet.rows[row].prediction["scores"]
                 best = sorted(scores, key=scores.__getitem__, reverse=True)[:_CANDIDATES]
-                listed = labels.search(query, _FOUND) if query.strip() else [*best, *sheet.choices.get(row, ())]
+                listed = labels.search(query, _FOUND) if query.strip() else [*best, *(sheet.chosen(row) or ())]
                 candidates = [labels.described(each) | {"score": scores.get(each)} for each in dict.fromkeys(listed)]
                 shown |= {"query": query, "candidates": candidates}
         last = max(len(numbers) - 1, 0) // _ROWS_A_PAGE
@@ -161,8 +161,9 @@ def _reviewed(coding: Coding, request: Request) -> dict[str, Any]:
     """Gives the row to show next, if that is another."""
     action, row = request.get("action"), int(request["row"])
     if action == "pick" and coding.is_multiple:
-        chosen, label = coding.choices.get(row, []), request["label"]
-        coding.choose(row, [each for each in chosen if each != label] or None if label in chosen else [*chosen, label])
+        chosen, label = coding.chosen(row) or [], request["label"]
+        toggled = [each for each in chosen if each != label] if label in chosen else [*chosen, label]
+        coding.choose(row, toggled or None)
         return {}
     if action in ("pick", "none"):
         coding.choose(row, [request["label"]] if action == "pick" else [])

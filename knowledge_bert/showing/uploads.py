@@ -9,15 +9,15 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, cast
 
-from ..data.columns import is_added, prose_columns
+from ..data.columns import begins_with_data, is_added, prose_columns
 from ..data.sources import Source
 from ..data.texts import USUAL_COLUMNS, guess_columns
 from ..files.records import Table
 from ..inference.sharding import Answered
 from ..tasks.text_classification import TextClassification
-from .coding import CodedSheet, Coding
+from .coding import CodedSheet, Coding, check_label_column
 from .viewer import Viewer
 
 MAX_ROWS = 100_000
@@ -29,16 +29,18 @@ class Upload:
     """It waits for its text column, is then read a step at a time, and ends as a `sheet`.
 
     Attributes:
-        digest: Of the file's content, by which the browser knows its earlier choices.
+        digest: Of the file's content and its text column, by which the browser knows its earlier choices.
         flags: Those that a column must be chosen for. Other tasks find theirs by the usual names.
         columns: Each one's key, its name as written, and a cell of it.
     """
 
     def __init__(self, viewer: Viewer, file: Path) -> None:
         self._viewer, self._folder, self.lock = viewer, tempfile.TemporaryDirectory(), Lock()
-        self.path = Path(shutil.move(file, Path(self._folder.name, file.name)))  # out of what Gradio serves
-        with self.path.open("rb") as content:
-            self.digest = hashlib.file_digest(content, "sha256").hexdigest()
+        self.path = Path(shutil.copyfile(file, Path(self._folder.name, file.name)))
+        file.unlink()  # Gradio would serve it
+        with suppress(OSError):
+            file.parent.rmdir()
+        self.digest = ""
         self.flags, self.warnings = _CHOSEN_COLUMNS.get(viewer.columns, []), list[str]()
         self.columns: list[tuple[str, str, str]] = []
         self.likely: list[str] = []
@@ -60,12 +62,16 @@ class Upload:
         self.columns = [
             (key, str(name or key), next((str(row[key]) for row in rows if row.get(key)), ""))
             for key, name in zip(table.columns, names, strict=True)
-            if key and not is_added(key)
+            if key and not (is_added(key) and any(each.startswith("predicted_") for each in table.columns))
         ]
         self.likely = [*filter(table.columns.__contains__, self._viewer.columns), *prose_columns(table)]
         if not source.table(USUAL_COLUMNS, lambda rows: guess_columns(rows, needs_labels=False)).has_header:
             self.columns.append(("", "The first row is a text too, and no header", ""))
             self.likely = self.likely or [""]
+        elif begins_with_data(table.columns, rows):
+            self.warnings.append(
+                "The first row is taken for the header. If it is a row to code, add a header above it."
+            )
 
     def _count(self, table: Table | None) -> None:
         if table and table.as_written:
@@ -78,11 +84,15 @@ class Upload:
         return self._reading is not None
 
     def start(self, columns: Mapping[str, str]) -> None:
-        self.chosen = {flag: str(columns[flag]) for flag in self.flags if columns.get(flag)}
+        chosen = {flag: str(columns[flag]) for flag in self.flags if columns.get(flag)}
         self.answers, self.sheet = [], None
         with self._viewer.turn:
-            reading = self._viewer.answers(str(self.path), self.chosen)
+            reading = self._viewer.answers(str(self.path), chosen)
         self._count(reading[1])
+        if self._viewer.labels:
+            check_label_column(cast(TextClassification, reading[0]), reading[1], chosen.values())
+        with self.path.open("rb") as content:
+            self.digest = f"{hashlib.file_digest(content, 'sha256').hexdigest()} {' '.join(chosen.values())}"
         self._reading, self._started = reading, time.monotonic()
 
     def step(self) -> None:
@@ -98,8 +108,7 @@ class Upload:
                     self._count(None)
                     self._reading = reading
                     return
-        decides = isinstance(task, TextClassification) and task.decides
-        self.sheet = (Coding if decides else CodedSheet)(task, table, self.answers)
+        self.sheet = (Coding if self._viewer.labels else CodedSheet)(task, table, self.answers)
 
     @property
     def seconds_left(self) -> float | None:

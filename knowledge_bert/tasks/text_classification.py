@@ -145,16 +145,21 @@ class TextClassification(ClassDecoder, Task):
         name = self.settings.get("label_column", LABEL_COLUMNS[0])
         if not table or not (found := self.label_column(table)):
             return [name]
-        if found == column_key(name) or table.as_written is None or self.kind == REGRESSION:
-            return []
-        at, rows = table.columns.index(found), islice(table.as_written().rows, PREVIEW_ROWS)
-        cells = [str(row[at]).partition("|")[0] for _, row in rows if row[at] is not None]
-        return [name] if cells and not any(self.knows(cell) or cell.startswith("[") for cell in cells) else []
+        return [name] if found != column_key(name) and self.holds_other_things(table, found) else []
+
+    def holds_other_things(self, table: Table, column: str) -> bool:
+        """Whether the column has cells, and none of the first ones is a label of this model."""
+        if table.as_written is None or self.kind == REGRESSION:
+            return False
+        at = table.columns.index(column)
+        filled = (str(row[at]) for _, row in table.as_written().rows if row[at] is not None and str(row[at]).strip())
+        cells = list(islice(filled, PREVIEW_ROWS))
+        return bool(cells) and not any(self.knows(cell) or cell.startswith("[") for cell in cells)
 
     def knows(self, label: Any) -> bool:
         """Whether a row's label is one of the model's."""
-        spelled = [self._spelled(each.partition("|")[0].strip()) for each in listed(label)]
-        return all(each in self._numbers or is_negative(each, self.settings) for each in spelled)
+        names = [self.spelled(each.partition("|")[0].strip()) for each in listed(label)]
+        return all(each in self._numbers or each == NONE_FITS or is_negative(each, self.settings) for each in names)
 
     def card_facts(self) -> list[tuple[str, object]]:
         threshold = [("Threshold", f"{self.settings['threshold']:.3g}")] if "threshold" in self.settings else []
@@ -208,7 +213,7 @@ class TextClassification(ClassDecoder, Task):
             return number
         has_bars = self.kind == MULTIPLE and isinstance(example.label, str) and example.label not in self._numbers
         names = [
-            self._spelled(each.strip()) for each in (example.label.split("|") if has_bars else listed(example.label))
+            self.spelled(each.strip()) for each in (example.label.split("|") if has_bars else listed(example.label))
         ]
         if self.kind == MULTIPLE:
             names = [name for name in names if not is_negative(name, self.settings)]
@@ -216,7 +221,7 @@ class TextClassification(ClassDecoder, Task):
             raise ValueError(f"{example.place} has {len(names)} labels. Give one, or use --problem_type {MULTIPLE}.")
         return list(dict.fromkeys(names)) if self.kind == MULTIPLE else names[0]
 
-    def _spelled(self, label: str) -> str:
+    def spelled(self, label: str) -> str:
         """As the model has it, if it does."""
         if self.decides and is_negative(label, self.settings):
             return self.settings["negative_label"]
