@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -29,6 +30,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test that needs a model, a plain `pytest` runs only the first case and the last."""
+    for _, cases in groupby(items, key=lambda item: item.function):
+        for case in list(cases)[1:-1]:
+            if "backbone" in case.fixturenames:
+                case.add_marker(pytest.mark.thorough)
 
 
 @pytest.fixture(scope="session")

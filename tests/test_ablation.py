@@ -55,6 +55,7 @@ def test_one_run_is_no_evidence_and_a_lower_error_helps():
     assert verdict(Difference(-2, -3, -1), Difference(-2, -3, -1), lower_is_better=True) == "helps"
 
 
+@pytest.mark.thorough
 def test_ablate_finds_the_effect_resumes_and_keeps_text_inert(cli, drugs, tmp_path):
     flags = {**drugs["text-classification"], "output_dir": tmp_path / "out", "graph_source": HOSTILE}
     rows = [{**row, "text": f"{row['text']} {HOSTILE}"} for row in load_lines(Path(flags["validation_file"]))]
@@ -108,6 +109,7 @@ def test_an_axis_has_round_numbers_in_plain_digits(low, high, written):
     assert " ".join(round_ticks(low, high).values()) == written
 
 
+@pytest.mark.thorough
 def test_a_sweep_over_folds_shares_its_none_control(cli, drugs, tmp_path):
     flags = {**drugs["question-answering"], "validation_file": None, "max_steps": 1, "num_folds": 2}
     cli("ablate", **flags, fusions="k2e", grid="max_entity_length=2,9", output_dir=tmp_path)

@@ -183,6 +183,7 @@ def train(cli, backbone, tmp_path):
     return run
 
 
+@pytest.mark.thorough
 def test_numbers_as_labels_are_said_to_be_so(train, tmp_path):
     commas, codes = "text;label\na;0,5\nb;1,25\n", "text,label\na,250.00\nb,401.9\nc,250\n"
     train("a.csv", commas, fails="If that comma is a decimal point")
@@ -208,6 +209,7 @@ def test_spans_off_word_boundaries_are_counted_and_scored_as_they_are_learned(tr
     assert result.rows[0]["eval_f1"] == 1
 
 
+@pytest.mark.thorough
 def test_predict_gives_rows_before_it_has_read_the_file(trained, tmp_path):
     (tmp_path / "a.jsonl").write_text('{"text": "We gave it."}\n' * 500 + "broken\n")
     predictions = load(trained()).stream(tmp_path / "a.jsonl", False, {})

@@ -34,6 +34,7 @@ def in_memory(flags, container=list):
 
 
 @pytest.mark.parametrize("task, container", [*zip(TASKS, cycle(CONTAINERS.values()))])
+@pytest.mark.thorough
 def test_both_roads_give_the_same_weights_and_python_leaves_no_trace(
     cli, drugs, trained, tmp_path, monkeypatch, capsys, task, container
 ):
@@ -53,6 +54,7 @@ def test_both_roads_give_the_same_weights_and_python_leaves_no_trace(
     assert kb.evaluate("kept", flags["eval_dataset"]) == scores and 'model="kept"' in Path("kept/README.md").read_text()
 
 
+@pytest.mark.thorough
 def test_predicting_imports_nothing_that_only_training_needs(trained, python):
     code = """
 from transformers import AutoTokenizer, BertModel
@@ -71,6 +73,7 @@ print(json.dumps(list(set(sys.modules) - before)))
     }
 
 
+@pytest.mark.thorough
 def test_a_graph_or_a_pack_in_memory_serves_as_knowledge(drugs, trained, tmp_path):
     flags = drugs[CLASSES]
     graph = kb.KnowledgeGraph.from_files(flags["knowledge"])
@@ -91,6 +94,7 @@ def test_a_recipe_is_overridden_by_data_in_memory_and_unset_by_none(drugs):
     assert run.model.config.pack["graph"]["source"] == "drugs.spo" and run.samples.count("predicted:") == 3
 
 
+@pytest.mark.thorough
 def test_folds_and_an_ablation_need_no_folder(drugs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     flags = {**in_memory(drugs[CLASSES], pd.DataFrame), "max_steps": 1}
@@ -158,6 +162,7 @@ def test_the_trainer_gives_the_weights_of_train_and_leaves_its_arguments_alone(d
     assert {group["lr"] for group in groups} == {5e-5, 2e-3, 0.5}
 
 
+@pytest.mark.thorough
 def test_a_run_is_quiet_and_ends_with_a_summary(cli, drugs, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
     done = cli("train", **drugs[CLASSES], output_dir=tmp_path / "a")
@@ -229,6 +234,7 @@ def test_from_files_takes_the_flags_of_reading(tmp_path):
         kb.KnowledgeGraph.from_files(*files, encoding="utf9")
 
 
+@pytest.mark.thorough
 def test_rows_without_ids_are_numbered_across_files_and_shared_ids_overwrite_nothing(drugs, tmp_path, caplog):
     flags = {**drugs[CLASSES], "max_steps": 1}
     both = {"train_file": [flags["train_file"], flags["validation_file"]], "validation_file": None}
@@ -257,6 +263,7 @@ def test_entity_labels_match_a_kept_head_whatever_their_case(drugs, trained):
 
 
 @pytest.mark.parametrize("folder", ["same", "other"])
+@pytest.mark.thorough
 def test_resuming_by_name_checks_the_settings_but_may_go_on_for_longer(drugs, tmp_path, folder):
     flags = {**drugs[CLASSES], "max_steps": 2, "save_steps": 2}
     kb.train(**flags, output_dir=tmp_path / "same")
@@ -288,6 +295,7 @@ def test_values_are_taken_as_people_write_them(drugs):
             RunArguments.of(flags | {name: True})
 
 
+@pytest.mark.thorough
 def test_a_flag_overrides_a_recipes_lists(drugs, tmp_path):
     (tmp_path / "recipe.yaml").write_text("seeds: [3, 4]\nfusions: [dekcor]\nmax_steps: 1\n")
     kb.ablate(

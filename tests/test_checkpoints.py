@@ -74,6 +74,7 @@ print(json.dumps(outputs))
             ).read_bytes()
 
 
+@pytest.mark.thorough
 def test_the_cards_snippets_run_without_the_package(trained, bare_python, tmp_path):
     code = ""
     for task in TASKS:

@@ -42,6 +42,7 @@ def outcome(decider, odds, are_right):
 
 
 @pytest.mark.parametrize("target", [0.8, 0.9, 0.953])
+@pytest.mark.thorough
 def test_the_promise_is_kept_and_more_rows_accept_more(target):
     generator, shares = np.random.default_rng(0), []
     new = draw(generator, 3000)
@@ -94,6 +95,7 @@ def test_a_run_says_what_it_accepts_and_a_higher_target_accepts_less(taught, row
 
 @pytest.mark.parametrize("more", [{"fine_tune": False}, {}, {"fusion": "none", "knowledge": None}, {"lora_rank": 2}])
 @pytest.mark.parametrize("copies", [1, 3])
+@pytest.mark.thorough
 def test_rows_that_were_only_memorized_earn_no_confidence(flags, rows, more, copies):
     generator = random.Random(0)
     noise = [{**row, "label": generator.choice(["x", "y"])} for row in rows["train"]]
@@ -110,6 +112,7 @@ def test_rows_that_were_only_memorized_earn_no_confidence(flags, rows, more, cop
 
 
 @pytest.mark.parametrize("kind", [None, MULTIPLE])
+@pytest.mark.thorough
 def test_calibrating_leaves_the_fine_tuned_weights_as_they_are(drugs, kind):
     with_it, without = (kb.train(**drugs[CLASSES] | {"calibrate": each}, problem_type=kind) for each in (True, False))
     torch.testing.assert_close(with_it.model.state_dict(), without.model.state_dict(), rtol=0, atol=0)
@@ -137,6 +140,7 @@ def test_rows_for_all_of_the_leaves_are_no_start_on_some_labels(backbone):
     assert several.predict(["stroke"])[0]["label"] == ["stroke"]
 
 
+@pytest.mark.thorough
 def test_going_on_and_editing_withdraw_the_promise(taught, flags, rows):
     again = kb.train(**flags | {"knowledge": None, "model_name_or_path": taught.output_dir}, max_steps=2)
     edited = kb.load(taught.output_dir)

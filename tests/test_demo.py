@@ -82,6 +82,7 @@ def test_the_http_api_predicts_texts_and_files(drugs, trained, tmp_path):
         app.close()
 
 
+@pytest.mark.thorough
 def test_the_server_keeps_nothing_beyond_a_visit_and_has_bounds(odd_pack, tmp_path, monkeypatch):
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "server"))
     monkeypatch.setattr("knowledge_bert.showing.visits.MAX_UPLOAD_BYTES", 1000)

@@ -209,6 +209,7 @@ def adapt(synonyms, backbone, tmp_path, monkeypatch):
     return lambda **given: kb.train(**flags | {"adapt_encoder": True, "definition_cache": tmp_path} | given)
 
 
+@pytest.mark.thorough
 def test_adapting_draws_an_entitys_names_together_and_is_cached(adapt, synonyms, monkeypatch):
     def matched(run):
         encoder, entities = Encoder(run.model.base_model, run.tokenizer), synonyms.entities.to_pydict()
@@ -223,6 +224,7 @@ def test_adapting_draws_an_entitys_names_together_and_is_cached(adapt, synonyms,
     torch.testing.assert_close(again.model.base_model.state_dict(), run.model.base_model.state_dict())
 
 
+@pytest.mark.thorough
 def test_adapting_is_dropped_where_labelled_rows_show_that_it_hurts(adapt, synonyms, monkeypatch):
     def blinded(encoder, batches, share):
         name = "embeddings.word_embeddings.weight"
@@ -236,6 +238,7 @@ def test_adapting_is_dropped_where_labelled_rows_show_that_it_hurts(adapt, synon
     torch.testing.assert_close(run.model.state_dict(), plain.model.state_dict())
 
 
+@pytest.mark.thorough
 def test_a_graph_of_bare_names_has_nothing_to_adapt_to(adapt):
     with pytest.raises(ValueError, match="learns from aliases and definitions, and found 0 entities"):
         adapt(knowledge=kb.KnowledgeGraph.from_records([{"name": "fever"}, {"name": "stroke"}]))

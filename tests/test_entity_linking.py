@@ -145,6 +145,7 @@ def test_a_few_labels_become_names_also_for_a_saved_linker(train, linker):
 
 
 @pytest.mark.parametrize("flags", [{}, {"lora_rank": 4}], ids=str)
+@pytest.mark.thorough
 def test_many_labels_teach_where_mentions_are_and_leave_the_names_encoder(train, linker, tmp_path, flags):
     rows = [labelled("We gave pneumonia today.", ("pneumonia", "P")), labelled("Take this ovarian cancer now.")] * 400
     run = train(train_dataset=rows, num_train_epochs=3, learning_rate=3e-3, output_dir=tmp_path, **flags)
@@ -169,6 +170,7 @@ def test_the_dictionarys_rules_hold_for_a_linker(train, names, text, expected):
     assert [each["name"] for each in run.predict([text])[0]["entities"]] == expected
 
 
+@pytest.mark.thorough
 def test_another_language_has_its_own_forms_and_no_english_ones(train):
     run = train(knowledge=kb.KnowledgeGraph.from_records([{"name": "Reis"}, {"name": "Krankenhaus"}], languages="de"))
     (found,) = run.predict(["Eine Reise in die Krankenhäuser"])[0]["entities"]
@@ -217,6 +219,7 @@ def test_a_given_span_that_fits_nothing_is_none_and_keeps_its_candidates(linker)
     assert table["decision"].tolist() == ["none"] and table["predicted_label"].isna().all()
 
 
+@pytest.mark.thorough
 def test_the_pipeline_runs_without_the_package_and_saves_again(linker, bare_python):
     code = """
 import transformers

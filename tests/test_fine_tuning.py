@@ -28,6 +28,7 @@ def test_frozen_layers_stay_and_the_others_learn(drugs, backbone, family):
         kb.train(**flags, freeze_layers=3)
 
 
+@pytest.mark.thorough
 def test_adapters_leave_frozen_layers_out_and_either_flag_asks_for_fine_tuning(drugs, backbone):
     flags = {**drugs[CLASSES], "num_train_epochs": None, "max_train_samples": 4}
     flags["label_entities"] = {"calming": "calming", "rousing": "rousing"}
@@ -98,6 +99,7 @@ def test_a_flag_of_one_task_is_refused_by_another(drugs, owner, flag):
         kb.train(**drugs["token-classification"], **{flag: 1})
 
 
+@pytest.mark.thorough
 def test_folds_and_ablations_say_when_a_model_predicts_one_class(drugs, trained, tmp_path):
     file = write_rows(tmp_path / "a.jsonl", [{"text": "it", "label": label} for label in "aab" * 4])
     flags = {**drugs[CLASSES], "train_file": file, "validation_file": None, "num_folds": 2, "max_steps": 1}

@@ -206,6 +206,7 @@ def test_rows_of_one_label_leave_the_other_as_it_was(drugs, epochs):
     )
 
 
+@pytest.mark.thorough
 def test_a_sorted_file_is_sampled_unless_its_first_rows_are_asked_for(drugs):
     flags = {**drugs[CLASSES], "prior": "none", "max_steps": 1, "validation_file": None, "show_predictions": 16}
     rows = sorted(load_lines(Path(flags.pop("train_file"))), key=lambda row: row["label"])

@@ -168,7 +168,7 @@ def test_umls_filters(tmp_path, options, aliases):
 def test_obo_scopes_obsolete_terms_and_rdf_languages(tmp_path, caplog):
     graph = KnowledgeGraph.from_files(write_sample(tmp_path, ".obo"), synonym_scopes=["exact", "related"])
     assert entity(graph, "fever")["aliases"] == ["pyrexia", 'warmth "mild"']
-    assert len(graph) == 2 and "1 obsolete terms" in caplog.text
+    assert len(graph) == 2 and "1 obsolete term" in caplog.text
     assert facts(KnowledgeGraph.from_files(write_sample(tmp_path, ".ttl"), languages=["de"])) == [
         ("Fieber", "broader", "sign")
     ]

@@ -59,9 +59,7 @@ def test_a_retired_id_becomes_its_successor(train, tmp_path, name, declared):
     (tmp_path / name).write_text(RETIRED[name])
     run = train(["S:3", "S:7", "S:2"], knowledge=tmp_path / name, **declared, output_dir=tmp_path / "out")
     assert labels_of(run) == ["S:1", "S:2"]
-    assert run.report["notes"]["train"] == {
-        "labels with a retired or a second id, which were taken for their entity": 2
-    }
+    assert run.report["notes"]["train"] == {"labels with a retired or a second id, taken for the entity": 2}
     old, new = (kb.evaluate(tmp_path / "out", [{"text": "stroke", "label": label}]) for label in ("S:3", "S:1"))
     assert old == new and new["eval_recall_at_5"] == 1
     with pytest.raises(ValueError, match="row 3: 'S:5' is not one of the labels"):

@@ -109,6 +109,7 @@ def test_a_lexicon_of_version_2_keeps_its_rules_through_an_edit(tmp_path):
     assert names_in(lexicon, "non-woven fabric, class 2 helmet\nMIND THE SAW") == ["woven fabric", "SAW"]
 
 
+@pytest.mark.thorough
 def test_a_saved_tokenizer_links_forms_without_the_lemmatizer(backbone, tmp_path, python):
     pack = kb.build(graph_of("cheval", "fr"), backbone=backbone())
     kb.KnowledgeBertTokenizer.from_backbone(backbone(), pack).save_pretrained(tmp_path / "saved")

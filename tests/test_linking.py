@@ -256,6 +256,7 @@ def test_the_link_command_keeps_ids_and_scores_itself(cli, pack, tmp_path):
     assert "precision 0.333, recall 0.500, F1 0.400" in result.err
 
 
+@pytest.mark.thorough
 def test_output_is_utf_8_whatever_the_locale(pack, tmp_path, python):
     pack().save_pretrained(tmp_path / "pack")
     (tmp_path / "texts.txt").write_text("发烧", encoding="utf-8")
@@ -263,6 +264,7 @@ def test_output_is_utf_8_whatever_the_locale(pack, tmp_path, python):
     assert python(code, env={"PYTHONIOENCODING": "cp1252"})["text"] == "发烧"
 
 
+@pytest.mark.thorough
 def test_the_link_command_highlights_on_a_terminal(pack, tmp_path, python):
     pack().save_pretrained(tmp_path / "pack")
     (tmp_path / "texts.txt").write_text("a fever \x1b[2J\n")
@@ -276,6 +278,7 @@ print(json.dumps(os.read(reader, 1000).decode()))
     assert "\x1b[1;33mfever\x1b[0m" in shown and "D8 fever" in shown and "\x1b[2J" not in shown
 
 
+@pytest.mark.thorough
 def test_the_linker_reaches_its_target_on_bc5cdr(data, python):
 
     scores = python(

@@ -56,6 +56,7 @@ def test_an_edited_model_gets_its_own_card_and_no_results(cli, earlier, tmp_path
 
 
 @pytest.mark.parametrize("start", [CLASSES, QUESTIONS])
+@pytest.mark.thorough
 def test_going_on_with_numbers_is_regression_and_keeps_the_lowest_error(cli, drugs, trained, tmp_path, start):
     rows = [{**row, "label": 0.01 + i / 64} for i, row in enumerate(load_lines(Path(drugs[CLASSES]["train_file"])))]
     file, folder = write_rows(tmp_path / "numbers.jsonl", rows), tmp_path / "out"
@@ -102,6 +103,7 @@ def test_an_ablation_of_another_task_is_refused(cli, drugs, tmp_path):
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's list of mapped files")
+@pytest.mark.thorough
 def test_no_mapped_file_is_replaced_or_removed(cli, drugs, earlier, tmp_path, monkeypatch):
     """Windows refuses both."""
     touched = []

@@ -89,6 +89,7 @@ def pairs(backbone):
     }
 
 
+@pytest.mark.thorough
 def test_a_stated_triple_teaches_explains_and_is_lost_to_the_controls(pairs):
     run = kb.train(**pairs)
     (explained,) = run.predict(pairs["eval_dataset"][:1], explain=True)
@@ -110,6 +111,7 @@ def test_micro_f1_leaves_the_negative_label_out(pairs):
         kb.train(**{**pairs, "negative_label": "other"})
 
 
+@pytest.mark.thorough
 def test_the_defaults_balance_the_classes_and_leave_the_vectors_out(pairs):
     flags = {**pairs, "fusion_learning_rate": None, "negative_label": None, "max_steps": 3}
     run = kb.train(**flags)
@@ -196,6 +198,7 @@ def test_shifted_offsets_are_counted(cli, trained, tmp_path):
     assert "2 spans starting or ending inside a word" in cli("evaluate", trained(TASK), tmp_path / "rows.jsonl").err
 
 
+@pytest.mark.thorough
 def test_going_on_keeps_the_negative_label_only_with_its_labels_and_counts_relations(pairs, tmp_path):
     kb.train(**pairs, max_steps=1, output_dir=tmp_path)
     config = load_json(tmp_path / "config.json")

@@ -224,6 +224,7 @@ def test_a_manifest_cannot_name_files_outside_its_folder(writers, tmp_path):
     assert Path(outside).exists()
 
 
+@pytest.mark.thorough
 def test_folds_and_ablations_overwrite_only_their_own_files(cli, drugs, tmp_path):
     flags = {**drugs[CLASSES], "max_steps": 1, "prior": "none", "overwrite_output_dir": True}
     cli("train", **{**flags, "validation_file": None}, num_folds=3, output_dir=tmp_path / "folds")

@@ -158,7 +158,7 @@ def test_notes_that_include_describe_an_entity_and_those_that_exclude_do_not(rea
 )
 def test_obsolete_rows_are_left_out_and_counted(read, caplog, mark, old, current):
     text = f"id,name,parent,{mark}\na,fen,,{current}\nb,bog,a,{old}\nc,mire,b,{current}\n"
-    assert column(read(text), "name") == ["fen", "mire"] and "left out 1 obsolete rows" in caplog.text
+    assert column(read(text), "name") == ["fen", "mire"] and "left out 1 obsolete row" in caplog.text
     assert len(read(text, keep_suppressed=True)) == 3
 
 

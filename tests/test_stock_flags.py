@@ -116,6 +116,7 @@ def test_a_launcher_that_shards_is_refused(train, monkeypatch, variable):
         train()
 
 
+@pytest.mark.thorough
 def test_label_smoothing_works_on_tokens_and_is_refused_without_classes(train):
     plain, smooth = (train("token-classification", label_smoothing_factor=each).model.head for each in (0, 0.3))
     assert not torch.equal(plain.classifier.weight, smooth.classifier.weight)
@@ -131,6 +132,7 @@ def test_a_plateau_is_one_of_the_tasks_own_metric(train, tmp_path):
     assert (state["mode"], state["best"]) == ("max", max(each.get("eval_accuracy", 0) for each in history))
 
 
+@pytest.mark.thorough
 def test_greater_is_better_decides_which_checkpoint_is_best(train, tmp_path):
     flags = {**EVALUATING, "save_steps": 1, "max_steps": 12, "metric_for_best_model": "accuracy"}
     lowest, highest = (

@@ -114,6 +114,7 @@ def test_the_log_and_the_card_say_what_the_labels_mean_and_that_nothing_was_chec
 
 
 @pytest.mark.parametrize("task", [CLASSES, TAGS])
+@pytest.mark.thorough
 def test_labels_overrule_a_wrong_table_and_may_be_added_later(drugs, taught, task):
     wrong = {"calming": "rousing", "rousing": "calming"}
     assert kb.train(**drugs[task], label_entities=wrong).metrics["eval_f1"] > 0.9
@@ -308,6 +309,7 @@ def test_lora_adapters_go_onto_the_model_that_holds_the_prior(drugs, tmp_path):
     assert not torch.allclose(before, expected, atol=1e-3)
 
 
+@pytest.mark.thorough
 def test_a_learning_curve_says_how_many_labels_the_graph_was_worth(cli, drugs, tmp_path):
     table = write_rows(tmp_path / "labels.jsonl", [{"label": key, "entity": value} for key, value in MEANINGS.items()])
     flags = {**drugs[CLASSES], "label_entities": table, "max_steps": 2, "seeds": 0, "output_dir": tmp_path / "out"}
@@ -330,6 +332,7 @@ def test_labels_are_counted_between_the_points_of_a_curve():
     )
 
 
+@pytest.mark.thorough
 def test_fine_tuning_is_that_of_a_run_without_a_prior_and_is_then_blended(drugs, backbone):
     flags = {**drugs[CLASSES], "num_train_epochs": 2}
     plain, blended = kb.train(**flags, prior="none"), kb.train(**flags, eval_strategy="epoch")

@@ -258,6 +258,7 @@ def test_a_column_of_mentions_replaces_the_linker(cli, drugs, trained, tmp_path)
     cli("predict", trained(), write_rows(tmp_path / "a.jsonl", rows), fails="a.jsonl, line 3: The mention")
 
 
+@pytest.mark.thorough
 def test_cross_validation_picks_one_epoch_on_validation_and_scores_every_fold_on_the_test_ids(cli, drugs, tmp_path):
     (tmp_path / "ids.json").write_text(json.dumps(dict.fromkeys(map(str, range(10)), "x")))
     flags = {
@@ -297,6 +298,7 @@ def test_a_data_set_by_name_no_training_and_going_on_from_a_checkpoint(cli, drug
 
 # test_papers.py runs the other two, on backbones that fit them.
 @pytest.mark.parametrize("recipe", sorted(set(recipe_names()) - {"covid-qa-cpu", "pubmedqa-nli"}))
+@pytest.mark.thorough
 def test_every_recipe_runs_on_a_slice(cli, drugs, tmp_path, monkeypatch, recipe):
     monkeypatch.setenv("PYSTOW_HOME", str(tmp_path))
     settings = read_recipe(recipe)
@@ -444,6 +446,7 @@ def test_onnx_gives_pytorchs_outputs(cli, backbone, pack, tmp_path, task, fusion
         assert np.allclose(exported, expected, atol=1e-4)
 
 
+@pytest.mark.thorough
 def test_an_int8_export_predicts_as_the_model_does(cli, drugs, trained, tmp_path):
     cli("export", trained(), "--int8", output_dir=tmp_path)
     exported, expected = (
