@@ -1,7 +1,6 @@
 """What knowledge costs, and what the defaults save. Each case is timed beside its baseline."""
 
 import argparse
-import csv
 import json
 import os
 import random
@@ -11,14 +10,13 @@ import tempfile
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from common import MINILM, bc5cdr, data, mesh, race, report
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, BertConfig, BertModel
 
 from knowledge_bert import KnowledgeBertForSequenceClassification, KnowledgeBertTokenizer, KnowledgePack, load, train
 from knowledge_bert.data.sources import Source
@@ -30,6 +28,9 @@ from knowledge_bert.runtime.decoding import Example, Forward
 from knowledge_bert.tasks import Task
 
 COMMAND = "import sys; from knowledge_bert.cli import main; sys.exit(main(sys.argv[1:]))"
+# A child's ru_maxrss starts at its parent's size, and this does not.
+WITH_PEAK = """import re, sys; from knowledge_bert.cli import main; assert not main(sys.argv[1:])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
 
 
 def tokenizer(flags: argparse.Namespace) -> dict:
@@ -229,18 +230,18 @@ def cold(flags: argparse.Namespace) -> dict:
 
 
 def streaming(flags: argparse.Namespace) -> dict:
-    """The peak memory of `predict --output`, in MB, for each format and number of rows."""
-    texts = [each.text for each in sample(opened(flags.model)[0], flags)]
+    """The peak memory of `predict --output`, in MB. The encoder is tiny, so that the rows' share of it shows."""
     with tempfile.TemporaryDirectory() as folder:
+        backbone, classifier, rows_file = (Path(folder, name) for name in ("backbone", "classifier", "rows.csv"))
+        shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+        for each in BertModel(BertConfig(**shape)), AutoTokenizer.from_pretrained(MINILM):
+            each.save_pretrained(backbone)
+        train("quickstart", model_name_or_path=backbone, num_train_epochs=0, output_dir=classifier)
 
         def peak(rows: int, suffix: str) -> float:
-            with Path(folder, "rows.csv").open("w", newline="") as file:
-                cells = ((row, f"{texts[row % len(texts)]} {row}") for row in range(rows))
-                csv.writer(file).writerows(chain([("id", "text")], cells))
-            argv = ["predict", flags.model, file.name, "--output", f"{folder}/{rows}{suffix}", "--device", flags.device]
-            _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-c", COMMAND, *argv]).pid, 0)
-            assert status == 0, "The command failed."
-            return usage.ru_maxrss * 1024 / 1e6
+            rows_file.write_text("".join(["id,text\n", *(f"{row},morphine {row}\n" for row in range(rows))]))
+            argv = ["predict", classifier, rows_file, "--output", f"{folder}/{rows}{suffix}", "--batch_size", "256"]
+            return int(subprocess.check_output([sys.executable, "-c", WITH_PEAK, *argv])) / 1000
 
         return {suffix: {rows: peak(rows, suffix) for rows in (50_000, 500_000)} for suffix in flags.formats}
 
@@ -265,13 +266,18 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
     parser.add_argument("--model", help="A checkpoint; for padding, a backbone. tokenizer and model need none.")
-    parser.add_argument("--file", help="windows, memory, onnx, predict, streaming: labelled data.")
+    parser.add_argument("--file", help="windows, memory, onnx, predict: labelled data.")
     parser.add_argument("--samples", type=int, help="Use only this many examples, drawn at random.")
     parser.add_argument("--steps", type=int, default=100, help="padding: how many of the epoch's 1,250 steps to time.")
     parser.add_argument("--rounds", type=int, default=3, help="onnx, predict, startup: how often to time each.")
     parser.add_argument("--baseline", type=Path, help="cold: a checkout of the other version.")
-    parser.add_argument("--formats", nargs="+", default=list(WRITERS), help="streaming: those of the output.")
-    parser.add_argument("--device", default="cpu", help="predict, streaming: where the model runs.")
+    parser.add_argument(
+        "--formats",
+        nargs="+",
+        default=[each for each in WRITERS if each != ".tsv"],
+        help="streaming: those of the output.",
+    )
+    parser.add_argument("--device", default="cpu", help="predict: where the model runs.")
     parser.add_argument("--batch_size", type=int, default=32)
     arguments = parser.parse_args()
     report({"threads": torch.get_num_threads(), **cases[arguments.case](arguments)})

@@ -1,4 +1,4 @@
-"""What the graph teaches, on eleven data sets, beside the controls. Prints the tables of docs/results.md.
+"""What the graph teaches, on ten data sets, beside the controls. Prints the tables of docs/results.md.
 
 Each finished run is kept, so the same command resumes, and several processes with it share the runs out.
 """
@@ -43,10 +43,9 @@ class Row(NamedTuple):
     labels: int
     decides: bool = False
 
-    @property
-    def seeds(self) -> int:
+    def seeds(self, most: int) -> int:
         """Each labels other rows."""
-        return 3 if 0 < self.labels < ALL else 1
+        return most if 0 < self.labels < ALL else 1
 
     @property
     def arms(self) -> list[str]:
@@ -72,13 +71,13 @@ ROWS = [
     *(Row("clinc", labels, decides=True) for labels in (0, 100, 750)),
     *(Row("ohsumed", labels, decides=True) for labels in (0, 115, 1000)),
     *(Row("attack_tram", labels, decides=True) for labels in (0, 100, 250, 700)),
-    *(Row(task, labels) for task in ("esco_jobtitles", "uat_astro") for labels in (0, 250)),
+    *(Row("esco_jobtitles", labels) for labels in (0, 250)),
+    Row("uat_astro", 0),
     Row("esco_skills", 0),
     Row("bc5cdr", 0),
     Row("bc5cdr", 50),
     Row("foodbase", 0),
     Row("trec", 500),
-    Row("hoc", 500),
 ]
 
 
@@ -111,7 +110,6 @@ def setup_of(task: str) -> Setup:
         "esco_skills": (task, "rp_at_5", from_graph),
         "foodbase": ("wordnet", "f1", {"task": TAGS, "label_entities": {"FOOD": ["n00021265", "n07555863"]}}),
         "trec": ("wordnet", "accuracy", {}),
-        "hoc": ("mesh", "f1", {"max_seq_length": 128, "max_windows": 1}),  # whole abstracts take half an hour an arm
     }[task]
     return Setup(graph, metric, train, dev, {"task": CLASSES, **flags})
 
@@ -182,10 +180,10 @@ def score(row: Row, arm: str, seed: int, options: argparse.Namespace) -> dict[st
 
 def runs(options: argparse.Namespace) -> Iterator[tuple[Row, str, int, Path]]:
     """Every first seed comes before any second one."""
-    for seed in range(3):
+    for seed in range(options.seeds):
         for row in ROWS:
             for arm in row.arms:
-                if seed < (1 if arm == "setfit" else row.seeds):
+                if seed < (1 if arm == "setfit" else row.seeds(options.seeds)):
                     yield row, arm, seed, options.output_dir / f"{row.task}-{row.labels}-{arm}-{seed}.json"
 
 
@@ -207,7 +205,7 @@ def summarize(options: argparse.Namespace) -> str:
     def cell(row: Row, arm: str) -> str:
         if arm not in row.arms:
             return "–"
-        return f"{means[row, arm]:.1f}" if len(scores.get((row, arm), ())) == row.seeds else "unfinished"
+        return f"{means[row, arm]:.1f}" if len(scores.get((row, arm), ())) == row.seeds(options.seeds) else "unfinished"
 
     columns = [arm for arm in ARMS if arm != "setfit"]
     table = [
@@ -253,6 +251,7 @@ def main() -> None:
         "--adapt_encoder", action="store_true", help="For the graph's classifiers; in an output_dir too."
     )
     parser.add_argument("--second_opinion", help="The same, where they have unlabelled texts.")
+    parser.add_argument("--seeds", type=int, default=1, help="How many draws of the labelled rows to average.")
     parser.add_argument("--only", default="", help="A pattern for the runs' names, which are TASK-LABELS-ARM-SEED.")
     parser.add_argument("--bf16", action="store_true", help="On the CPU, if it has bfloat16 instructions.")
     parser.add_argument(
