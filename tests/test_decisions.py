@@ -16,6 +16,7 @@ from knowledge_bert.inference.suggesting import most_useful
 from knowledge_bert.knowledge.encoder import Encoder
 from knowledge_bert.priors.calibration import Answer, fit_calibration
 from knowledge_bert.runtime.decisions import Decider
+from knowledge_bert.tasks.ranking import rank_of
 
 CLASSES, MULTIPLE = "text-classification", "multi_label_classification"
 
@@ -321,3 +322,12 @@ def test_ancestors_tell_namesakes_apart(tmp_path):
     run = kb.train(task=CLASSES, knowledge=tmp_path / "paths.txt", label_entities={each: each for each in paths})
     found = run.predict(["a cover for my telescope", "repairs to an upright piano", "an anchor for a sailing boat"])
     assert [each["label"] for each in found] == ["Telescopes > Covers", "Pianos > Repairs", "Boats > Other"]
+
+
+def test_a_batch_is_ranked_as_a_stable_sort_ranks_each_row(coder):
+    task, logits = kb.load(coder.folder).task, np.random.default_rng(0).integers(3, size=(200, 4)).astype(np.float32)
+    for task.negative, count in (None, 1), (None, 3), (2, 2), (0, 10):
+        orders = [[each for each in np.argsort(-row, kind="stable") if each != task.negative] for row in logits]
+        assert task._rankings(logits, count).tolist() == [order[:count] for order in orders]
+        ranks = [rank_of(1, row, task.negative) for row in logits]
+        assert ranks == [order.index(1) + 1 for order in orders]

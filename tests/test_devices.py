@@ -15,7 +15,7 @@ from tiny import as_flags
 
 import knowledge_bert as kb
 from knowledge_bert.files.results import load_json, load_lines
-from knowledge_bert.runtime.decoding import TorchForward
+from knowledge_bert.runtime.decoding import Example, TorchForward
 from knowledge_bert.runtime.fusions import FUSIONS
 from knowledge_bert.tasks import TASKS
 
@@ -111,6 +111,26 @@ def test_a_command_runs_where_and_as_it_is_told(cli, trained, tmp_path, monkeypa
     cli(command, folder, file, device=device, dtype="bfloat16")
     assert seen == {(device, torch.bfloat16)}
     cli(command, folder, file, device="abacus", fails="The device 'abacus' cannot be used")
+
+
+def test_an_accelerator_gets_each_batch_before_the_next_is_tokenized(drugs, trained, monkeypatch):
+    texts = [each["text"] * (1 + at % 3) for at, each in enumerate(load_lines(Path(drugs[CLASSES]["validation_file"])))]
+    model, events = kb.load(trained(), device="cpu"), []
+    expected = list(
+        model.task.predict(TorchForward(model.model), examples := [Example("", "", (each,)) for each in texts[:12]])
+    )
+
+    def noting(owner, name):
+        method = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: events.append(name) or method(*given))
+
+    noting(type(model.task), "windows")
+    noting(TorchForward, "__call__")
+    for module in "batching", "pipeline_classification":
+        monkeypatch.setattr(f"knowledge_bert.runtime.{module}.is_on_accelerator", lambda model: True)
+    found = list(model.task.predict(TorchForward(model.model), examples, 4))
+    assert events == ["windows", "__call__"] * 3
+    assert [each["scores"] for each in found] == [pytest.approx(each["scores"], abs=1e-5) for each in expected]
 
 
 def launch(device, processes, *command):

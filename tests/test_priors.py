@@ -8,6 +8,7 @@ from tiny import TEXT
 import knowledge_bert as kb
 from knowledge_bert.knowledge.encoder import Encoder
 from knowledge_bert.priors.classifier import ClassifierPrior
+from knowledge_bert.priors.descriptions import Pairs, wordings_of
 from knowledge_bert.priors.grounding import ground
 from knowledge_bert.priors.linker import LinkerPrior
 from knowledge_bert.priors.tagger import TaggerPrior
@@ -121,3 +122,20 @@ def test_an_entity_that_weighs_as_much_as_a_root_still_moves(train, parts):
     moved = kb.KnowledgeGraph.from_records(triples=[(drug, "is_a", "rousing")])
     kb.edit_knowledge(run.model, run.tokenizer, add=moved, remove=[(drug, "is_a", "calming")])
     assert run.predict([f"We gave {drug} today."])[0]["label"] == "rousing"
+
+
+@pytest.mark.parametrize(
+    "characters, aliases, defined",
+    [(10**6, 3, {"tool", "saw"}), (200, 3, {"tool"}), (10, 3, set()), (10, 2, {"tool"})],
+)
+def test_a_large_graph_is_encoded_without_some_definitions_whose_words_still_count(characters, aliases, defined):
+    entities = [
+        {"name": "tool", "aliases": ["implement", "utensil", "device"][:aliases], "definition": "An aid to work."},
+        {"name": "saw", "aliases": ["hand saw", "saw, hand"], "definition": "It cuts wood. " * 20},
+    ]
+    graph = kb.KnowledgeGraph.from_records(entities, [("saw", "is_a", "tool")])
+    pairs = Pairs(np.array([0, 0]), np.array([1, 2]), np.ones(2), np.array([True, False]))
+    wordings = wordings_of(pairs, ["tools"], graph, False, kb.FitSettings(characters_to_encode=characters))
+    full, encoded = (set().union(*each) for each in wordings[:2])
+    assert {each.partition(": ")[0] for each in encoded if ": " in each} == defined
+    assert sum(": " in each for each in full) == 2 and ("saw, hand" in encoded) == ("saw" in defined)
