@@ -12,7 +12,7 @@ from knowledge_bert import KnowledgePack, build
 from knowledge_bert.files.results import load_json, load_lines
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format-1"
-ARCHIVES = {version: FIXTURES.with_name(f"format-{version}") / "released.zip" for version in (1, 2)}
+ARCHIVES = {version: FIXTURES.with_name(f"format-{version}") / "released.zip" for version in (1, 2, 3)}
 EXPECTED = {version: load_json(zipfile.Path(path) / "expected.json") for version, path in ARCHIVES.items()}
 
 
