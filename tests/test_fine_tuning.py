@@ -104,7 +104,7 @@ def test_folds_and_ablations_say_when_a_model_predicts_one_class(drugs, trained,
     file = write_rows(tmp_path / "a.jsonl", [{"text": "it", "label": label} for label in "aab" * 4])
     flags = {**drugs[CLASSES], "train_file": file, "validation_file": None, "num_folds": 2, "max_steps": 1}
     assert "single class" in repr(kb.train(**flags))
-    assert "single class in: knowledge, none" in str(kb.ablate(**flags, fold=0, seeds=[0]))
+    assert "single class: with the graph; without the graph" in str(kb.ablate(**flags, fold=0, seeds=[0]))
     assert "single class" not in (trained() / "README.md").read_text()
 
 

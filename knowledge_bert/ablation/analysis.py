@@ -16,7 +16,7 @@ from ..training.arguments import RunArguments
 from ..training.cross_validation import best_epoch
 from ..training.scoring import one_class_splits, results_in
 from .comparison import Scores, paired_difference, verdict
-from .curve import describe_worth, learning_curve
+from .curve import ARMS, describe_worth, learning_curve
 
 _EXAMPLES_SHOWN = 5
 _CHARACTERS_SHOWN = 700
@@ -140,10 +140,10 @@ def analyse(
     if (first["knowledge"]["mean"] - first["majority"]) * sign <= 0:
         summary += " The model does no better than the majority baseline."
     if first["one_class"]:
-        summary += f" A run predicts a single class in: {', '.join(first['one_class'])}."
+        summary += f" A run predicts a single class: {'; '.join(ARMS[each][0] for each in first['one_class'])}."
     summary = " ".join([summary, *map(describe_worth, curve)])
     if len(rows) > 1:
-        summary += f" The table has {len(rows)} conditions, and its intervals are not corrected for that."
+        summary += f" There are {len(rows)} conditions, and the intervals are not corrected for that."
     return {
         "task": base.model.task,
         "metric": metric,

@@ -14,7 +14,7 @@ Point = dict[str, Any]  # `labels`, and a mean score for each arm
 
 ARMS = {
     "knowledge": ("with the graph", "#1d4ed8"),
-    "names": ("the labels' names", "#15803d"),
+    "names": ("with names alone", "#15803d"),
     "shuffled": ("with a shuffled graph", "#b45309"),
     "none": ("without the graph", "#4b5563"),
 }
