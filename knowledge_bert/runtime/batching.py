@@ -49,7 +49,7 @@ def batch_size_for(model: Any) -> int:
 
 
 def padded(tokenizer: Any, inputs: Sequence[Mapping[str, Any]]) -> BatchEncoding:
-    """On the right. This is several times faster than `tokenizer.pad`."""
+    """On the right, by whole arrays: `tokenizer.pad` goes row by row."""
     batch = {}
     for name in inputs[0]:
         lengths = np.array([len(each[name]) for each in inputs])

@@ -20,7 +20,7 @@ from .dictionary_words import CASED, FOLDED, STEMMED, Words, empty_phrases, exte
 MAX_TEXT_LENGTH = 10_000_000
 EPONYM_MARK = " ¤"  # stands for the 's of a name that has lost its noun, in texts and in variants: "with Parkinson's."
 
-_CHARACTERS_AT_ONCE = 200_000  # keeps the working arrays in the processor's cache
+_CHARACTERS_AT_ONCE = 100_000  # keeps the working arrays in the processor's cache
 _PARTICIPLE = re.compile(r"(?<=\w-)[a-z]{3,}ed\s")
 _MODIFIER = re.compile(r"[\w-]+-[a-z]{3,}ed\s\Z")  # "heparin-induced thrombocytopenia (HIT)" is thrombocytopenia
 _PARAGRAPH_END = re.compile(r"[\n\r\u2029](?:(?<=\u2029)|(?<=\r)(?=\r)|(?<=\n)(?=[^\S\n]*+(?:\n|[-–—] )))")
@@ -61,7 +61,7 @@ def _readings(text: str) -> list[str]:
         name = _LAST_WORD.search(text, max(possessive.start() - 30, 0), possessive.start())
         return EPONYM_MARK if name and name[0].istitle() else possessive[0]
 
-    plain = _PARAGRAPH_END.sub("¶", text) if "\n" in text or "\r" in text or "\u2029" in text else text
+    plain = _PARAGRAPH_END.sub("¶", text)
     joined = _HYPHEN_AT_LINE_END.sub(lambda found: "\xad" * len(found[0]), plain) if "\n" in plain else plain
     marked = _BARE_POSSESSIVE.sub(mark_eponym, joined) if "'" in joined or "’" in joined else joined
     return list(dict.fromkeys([plain, joined, marked]))

@@ -52,8 +52,6 @@ def find_definitions(text: str) -> list[Definition]:
         inside, _, more = brackets[1].rstrip().partition(", ")
         earliest = max(brackets.start() - _LONGEST, 0)
         end = earliest + len(text[earliest : brackets.start()].rstrip())
-        if inside == inside.lower() and (near := text[max(end - 10, 0) : end]) == near.lower():
-            continue  # a short form has a capital, and most brackets hold numbers
         capitals = sum(map(str.isupper, inside))
         if _SHORT.fullmatch(inside) and (capitals > 1 or capitals and len(inside) <= 4):
             clause = _CLAUSE_END.match(text, earliest, end)

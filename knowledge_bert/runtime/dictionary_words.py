@@ -144,8 +144,8 @@ def _hash_stems(folded: np.ndarray, first: np.ndarray, length: np.ndarray, ident
     """Words with equal `identities` are spelled alike, and are stemmed once."""
     _, examples, which = np.unique(identities, return_index=True, return_inverse=True)
     letters = folded.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
-    spans = map(slice, first[examples].tolist(), (first + length)[examples].tolist())
-    return np.fromiter(map(_stem_hash, map(letters.__getitem__, spans)), np.uint64, len(examples))[which]
+    spans = zip(first[examples].tolist(), (first + length)[examples].tolist(), strict=True)
+    return np.array([_stem_hash(letters[start:stop]) for start, stop in spans], dtype=np.uint64)[which]
 
 
 @cache

@@ -31,6 +31,12 @@ def check_label_column(task: TextClassification, table: Table | None, text_colum
         )
 
 
+def _given_label(cell: Any) -> str:
+    """The label that a row came with. Several are joined by `|`."""
+    cell = written_list(cell)
+    return "|".join(map(str, cell)) if isinstance(cell, list) else "" if cell is None else str(cell).strip()
+
+
 class Row(NamedTuple):
     """`cells` are the sheet's own and then ours. A row without a text has no `texts`."""
 
@@ -79,9 +85,10 @@ class Coding(CodedSheet):
             # A header of two rows has other keys than names.
             keys = table.columns if len(table.columns) == self.own_columns else list(map(column_key, self.columns))
             self.label_at = keys.index(task.label_column(table) or "")
+        self._given = [_given_label(row.cells[self.label_at]) for row in self.rows]
         self._copies: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for number, row in enumerate(self.rows):
-            if row.texts and not self._given(number):
+            if row.texts and not self._given[number]:
                 self._copies[row.texts].append(number)
         firsts = [numbers[0] for numbers in self._copies.values()]
         doubtful = [number for number in firsts if self.state(number) == REVIEW]
@@ -90,23 +97,17 @@ class Coding(CodedSheet):
         )
         self.queue = [doubtful[each] for each in order] + [number for number in firsts if self.state(number) == NONE]
 
-    def _given(self, number: int) -> str:
-        """The label that the row came with."""
-        cell = self.rows[number].cells[self.label_at]
-        cell = written_list(cell)
-        return "|".join(map(str, cell)) if isinstance(cell, list) else "" if cell is None else str(cell).strip()
-
     def chosen(self, number: int) -> list[str] | None:
         """The person's choice, or else the labels that the row came with."""
-        given = [each for each in map(self._spelled, map(str.strip, self._given(number).split("|"))) if each]
+        given = [each for each in map(self._spelled, map(str.strip, self._given[number].split("|"))) if each]
         return self.choices.get(number, [each for each in given if each in self._known] or None)
 
     def copies(self, number: int) -> list[int]:
         """The rows that a choice for this one holds for."""
-        return [number] if self._given(number) else self._copies.get(self.rows[number].texts, [number])
+        return [number] if self._given[number] else self._copies.get(self.rows[number].texts, [number])
 
     def state(self, number: int) -> str:
-        if number in self.choices or self._given(number):
+        if number in self.choices or self._given[number]:
             return LABELLED
         return self.rows[number].prediction["decision"] if self.rows[number].texts else NONE
 

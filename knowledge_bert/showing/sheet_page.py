@@ -86,7 +86,7 @@ class SheetPage:
         with upload.lock, noting_warnings(upload.warnings, upload.path):
             reply: dict[str, Any] = {}
             try:
-                reply = {} if error else self._apply(upload, request)
+                reply = self._apply(upload, request)
             except (ValueError, OSError) as problem:
                 error = for_a_page(problem, upload.path)
             shown = self._shown(upload, {**request, **reply}) if upload.sheet else {}
