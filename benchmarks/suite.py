@@ -67,7 +67,7 @@ class Setup(NamedTuple):
 
 
 ROWS = [
-    *(Row("naics", labels, decides=True) for labels in (0, 100, ALL)),
+    *(Row("naics", labels, decides=True) for labels in (0, 100, 250, ALL)),
     *(Row("clinc", labels, decides=True) for labels in (0, 100, 750)),
     *(Row("ohsumed", labels, decides=True) for labels in (0, 115, 1000)),
     *(Row("attack_tram", labels, decides=True) for labels in (0, 100, 250, 700)),
