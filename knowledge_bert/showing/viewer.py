@@ -11,7 +11,7 @@ from ..data.texts import read_texts
 from ..files.records import Table
 from ..files.text import suffix_of
 from ..inference.links import Linking, as_row, texts_to_link
-from ..inference.sharding import Answered
+from ..inference.sharding import BLOCK, Answered, blocks_of
 from ..inference.tables import Tabulator
 from ..predictor import Predictor, load
 from ..runtime.dictionary import find_links
@@ -97,7 +97,7 @@ class Viewer:
         assert self.lexicon is not None
         linking, opened = Linking(self.lexicon), list[Table]()
         examples = read_texts(Source(file, columns, needs_labels=False, opened=opened))
-        linked = (each for example in examples for each in linking.link([example]))
+        linked = (each for block in blocks_of(iter(examples), BLOCK) for each in linking.link(block))
         answers = ((example, {"entities": [each._asdict() for each in found]}) for example, found in linked)
         return DictionaryTables(), opened[-1], answers
 

@@ -15,6 +15,7 @@ import numpy as np
 from ..data.sources import Source
 from ..data.texts import LABEL_COLUMNS, as_whole_number, read_texts
 from ..files.records import PREVIEW_ROWS, Table, column_key
+from ..runtime.batching import padded
 from ..runtime.configuration import KnowledgeBertConfig
 from ..runtime.decisions import NONE, TARGET_ACCURACY
 from ..runtime.decoding import Example, Features, Forward, Prediction
@@ -313,9 +314,7 @@ class TextClassification(ClassDecoder, Task):
         windows = self.windows([example])[0].inputs
         spoke: dict[tuple[str, float], dict[str, Any]] = {}
         found = [
-            each
-            for window in windows
-            for each in forward(self.tokenizer.pad([window], return_tensors="pt"), ("evidence",))[0].tolist()
+            each for window in windows for each in forward(padded(self.tokenizer, [window]), ("evidence",))[0].tolist()
         ]
         for row, number, cosine in found if len(windows) == 1 else sorted(found, key=lambda each: -each[2]):
             if row and (label := self.labels[int(number)]) in listed(prediction["label"]):
