@@ -131,6 +131,11 @@ def make_tokenizer(kind, token_types):
                 "<s> $A </s>", "<s> $A </s> </s> $B </s>", [("<s>", 0), ("</s>", 2)]
             )
         backend.train_from_iterator(CORPUS * 3, trainer)
+        if kind != "bpe":
+            # The trainer numbers its pieces differently in each process.
+            pieces = [tuple(each) for each in json.loads(backend.to_str())["model"]["vocab"]]
+            ordered = pieces[: len(special)] + sorted(pieces[len(special) :])
+            backend.model = models.Unigram(ordered, backend.token_to_id("<unk>"))
     names = ["input_ids", *["token_type_ids"] * token_types, "attention_mask"]
     return TokenizersBackend(tokenizer_object=backend, model_input_names=names, model_max_length=256, **special)
 
