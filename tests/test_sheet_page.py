@@ -8,6 +8,7 @@ import shutil
 import uuid
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -93,6 +94,14 @@ def test_the_choices_come_back_in_the_sheet_and_train_a_model(visit, coder, tmp_
     assert run.report["examples"]["train"] == 4 and run.task.labels[run.task.negative] == "(none fits)"
     again = visit().open(file, text_column="description")
     assert "Labelled 4" in again.text and again.act("pick", row=6, label="0220").download(kind)["label"][6] == "0220"
+
+
+def test_a_choice_changes_one_row_of_a_merged_label(visit, tmp_path):
+    workbook = openpyxl.load_workbook(file := written(ORDERS[:3].assign(label="0110"), tmp_path / "a.xlsx"))
+    workbook.active.merge_cells("D2:D4")
+    workbook.save(file)
+    me = visit().open(file, text_column="description").act("pick", row=1, label="0120")
+    assert list(me.download("xlsx")["label"]) == list(me.download("xlsx")["label"]) == ["0110", "0120", "0110"]
 
 
 def test_every_text_to_review_comes_once_and_a_skipped_one_again(visit, tmp_path):

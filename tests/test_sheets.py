@@ -2,6 +2,8 @@
 
 import csv
 import datetime
+import re
+import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -10,6 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl.styles import Font, PatternFill
+from openpyxl.worksheet.table import Table
 
 import knowledge_bert as kb
 from knowledge_bert.files.records import Sheet
@@ -108,6 +112,48 @@ def test_a_workbook_keeps_its_title_its_types_and_its_formats(model, rows, tmp_p
     assert (page["A4"].number_format, page["C6"].data_type) == ("0000", "s")
     lines = (tmp_path / "out.csv").read_text("utf-8-sig").splitlines()
     assert lines[3].startswith("0110,2024-05-06,") and lines[5].startswith("7,2024-05-06,'=We gave it,")
+
+
+@pytest.mark.parametrize("has_table", [False, True])
+def test_a_workbook_keeps_its_looks_and_its_other_sheets(model, rows, tmp_path, has_table):
+    workbook = openpyxl.Workbook()
+    page, totals = workbook.active, workbook.create_sheet("Totals")
+    for row in ["Amount", "Shop", "Description"], [5, "North", rows[0]["text"]], [7, None, rows[1]["text"]]:
+        page.append(row)
+    page.title, totals["A1"] = "Orders", "=SUM(Orders!A2:A3)"
+    page["C1"].font, page["A2"].fill = Font(bold=True), PatternFill("solid", "FFFFEE00")
+    page.column_dimensions["C"].width = 60
+    page.column_dimensions.group("D", "XFD", hidden=True)
+    if has_table:
+        page.add_table(Table(displayName="Orders", ref="A1:C3"))
+    else:
+        page.auto_filter.ref = "A1:C3"
+        page.merge_cells("B2:B3")
+    workbook.save(tmp_path / "in.xlsx")
+    model.predict_file(tmp_path / "in.xlsx", tmp_path / "out.xlsx")
+
+    page, totals = openpyxl.load_workbook(tmp_path / "out.xlsx")
+    assert (page.title, totals["A1"].value) == ("Orders", "=SUM(Orders!A2:A3)")
+    assert [cell.value for cell in page["E"]] == ["predicted_label", "calming", "rousing"]
+    assert page["A2"].fill.fgColor.rgb == "FFFFEE00" and page["E1"].font.bold
+    assert {name: (each.width, each.hidden) for name, each in page.column_dimensions.items()} == {"C": (60, False)}
+    if has_table:
+        table = page.tables["Orders"]
+        assert table.ref == table.autoFilter.ref == page.dimensions
+        assert table.column_names == [cell.value for cell in page[1]]
+    else:
+        assert page.auto_filter.ref == page.dimensions and str(page.merged_cells) == "B2:B3"
+
+
+def test_a_formula_in_the_table_comes_back_as_its_value(model, tmp_path):
+    pd.DataFrame({"text": ['="=We gave it"'], "sum": ["=1+1"]}).to_excel(tmp_path / "bare.xlsx", index=False)
+    with zipfile.ZipFile(tmp_path / "bare.xlsx") as bare, zipfile.ZipFile(tmp_path / "in.xlsx", "w") as computed:
+        for name in bare.namelist():
+            cell = b'<c r="A2" t="str"><f>"=We gave it"</f><v>=We gave it</v></c>'
+            computed.writestr(name, re.sub(rb'<c r="A2".*?</c>', cell, bare.read(name)))
+    model.predict_file(tmp_path / "in.xlsx", tmp_path / "out.xlsx")
+    cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active[2][:2]
+    assert [(each.value, each.data_type) for each in cells] == [("=We gave it", "s"), ("=1+1", "f")]
 
 
 def test_a_files_delimiter_and_byte_order_mark_are_kept(model, tmp_path):

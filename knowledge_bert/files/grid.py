@@ -1,5 +1,6 @@
 """Find the table in rows of cells, as a spreadsheet or a delimited file has them."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import accumulate, chain
@@ -32,6 +33,10 @@ def cell_of(written: str) -> str:
     cell = Padded(meant)
     cell.whole = written
     return cell
+
+
+def cell_text(cell: Any) -> str:
+    return "" if cell is None else json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else str(cell)
 
 
 def _has_like_numbers(rows: list[list[str]]) -> bool:

@@ -16,6 +16,14 @@ ColumnGuesser = Callable[[list[list[str]]], list[str] | None]
 Known = Callable[[str], bool]  # whether a `column_key` is one by which a header is told from a title or from data
 
 
+class Worksheet(NamedTuple):
+    """Where a table was read from: a workbook's bytes, and openpyxl's sheet of it with the formulas' values."""
+
+    workbook: bytes
+    values: Any
+    as_written: Callable[[], "Sheet"]
+
+
 class Sheet(NamedTuple):
     """A table as it was written, to give back to its owner.
 
@@ -24,6 +32,7 @@ class Sheet(NamedTuple):
         titles: The rows above the header.
         delimiter: That of the file, if it has one.
         own_columns: Once columns have been added: how many it had.
+        worksheet: For a workbook's table, while each row is still in its place.
     """
 
     columns: list[str]
@@ -32,6 +41,7 @@ class Sheet(NamedTuple):
     delimiter: str | None = None
     is_for_excel: bool = False
     own_columns: int = 0
+    worksheet: Worksheet | None = None
 
 
 @dataclass

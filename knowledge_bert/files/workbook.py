@@ -12,7 +12,7 @@ from typing import Any
 from zipfile import BadZipFile
 
 from .grid import Cells, Padded, Shown, cell_of, filled_rows, table_of_cells
-from .records import ColumnGuesser, Known, Table, column_key
+from .records import ColumnGuesser, Known, Table, Worksheet, column_key
 from .text import open_file
 
 logger = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def read_workbook(path: str | os.PathLike, is_known: Known, guess: ColumnGuesser
 
     try:
         with open_file(path) as file, warnings.catch_warnings(action="ignore"):  # they are about styles
-            workbook = openpyxl.load_workbook(io.BytesIO(file.read()), data_only=True, rich_text=True)
+            workbook = openpyxl.load_workbook(io.BytesIO(content := file.read()), data_only=True, rich_text=True)
         shown = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
         tops = {sheet: top[1] for sheet in shown if (top := next(filled_rows(_cells(sheet)), None))}
     except (BadZipFile, KeyError, SyntaxError) as error:
@@ -88,4 +88,7 @@ def read_workbook(path: str | os.PathLike, is_known: Known, guess: ColumnGuesser
         logger.warning(
             "%s: the sheet %r is read, and not %s. Save each as a file to read it.", path, sheet.title, others
         )
-    return table_of_cells(str(path), partial(_cells, sheet), is_known, guess, "row", is_for_excel=True)
+    table = table_of_cells(str(path), partial(_cells, sheet), is_known, guess, "row", is_for_excel=True)
+    if table.has_header and (as_written := table.as_written):  # without one, a header would push every row down
+        table.as_written = lambda: as_written()._replace(worksheet=Worksheet(content, sheet, as_written))
+    return table

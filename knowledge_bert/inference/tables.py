@@ -39,7 +39,7 @@ def _unused_names(names: Sequence[str], taken: Iterable[str]) -> list[str]:
     return [name + ending for name in names]
 
 
-def _rows_with_answers(
+def rows_with_answers(
     task: Tabulator, table: Table | None, answers: Iterator[Answered]
 ) -> tuple[Sheet, Iterator[tuple[list[Any], Answered | None]]]:
     """A file that is no plain table, such as PubTator's, comes back as its ids and texts."""
@@ -68,7 +68,7 @@ def with_predictions(
     only_answered: bool = False,
 ) -> Sheet:
     """Each row's place is the number of the table's row, from 0. Without a column for labels, it gains an empty one."""
-    sheet, rows = _rows_with_answers(task, table, answers)
+    sheet, rows = rows_with_answers(task, table, answers)
     to_fill = task.columns_to_fill(table)
     names = task.table_columns(per_mention)
 
@@ -80,7 +80,8 @@ def with_predictions(
                 yield number, [*cells, *(None for _ in to_fill), *map(added.get, names)]
 
     columns = [*sheet.columns, *to_fill, *_unused_names(names, sheet.columns)]
-    return sheet._replace(columns=columns, rows=joined(), own_columns=len(sheet.columns))
+    worksheet = None if per_mention or only_answered else sheet.worksheet
+    return sheet._replace(columns=columns, rows=joined(), own_columns=len(sheet.columns), worksheet=worksheet)
 
 
 def with_progress(answers: Iterator[Answered], table: Table | None) -> Iterator[Answered]:

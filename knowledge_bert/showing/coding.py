@@ -10,7 +10,7 @@ from ..files.records import Table, column_key
 from ..files.sheets import as_no_formula, write_sheet
 from ..inference.sharding import Answered
 from ..inference.suggesting import in_order_of_use
-from ..inference.tables import Tabulator, with_predictions
+from ..inference.tables import Tabulator, rows_with_answers, with_predictions
 from ..runtime.decisions import ACCEPT, NONE, REVIEW, Decider
 from ..runtime.decoding import Prediction
 from ..runtime.pipeline_classification import MULTIPLE
@@ -41,8 +41,8 @@ class Row(NamedTuple):
     """`cells` are the sheet's own and then ours. A row without a text has no `texts`."""
 
     cells: list[Any]
-    texts: tuple[str, ...]
-    prediction: Prediction
+    texts: tuple[str, ...] = ()
+    prediction: Prediction = {}
 
 
 class CodedSheet:
@@ -50,12 +50,11 @@ class CodedSheet:
 
     def __init__(self, task: Tabulator, table: Table | None, answers: Sequence[Answered]) -> None:
         sheet = with_predictions(task, table, iter(answers))
-        by_place = {example.place: (example.texts, prediction) for example, prediction in answers}
-        places = (place for place, _ in table.as_written().rows) if table and table.as_written else None
-        found = (by_place.get(place, ((), {})) for place in places) if places else ((a.texts, b) for a, b in answers)
         self.rows = [
-            Row(cells, texts if "".join(texts).strip() else (), prediction)
-            for (_, cells), (texts, prediction) in zip(sheet.rows, found, strict=True)
+            Row(cells, answer[0].texts, answer[1]) if answer and "".join(answer[0].texts).strip() else Row(cells)
+            for (_, cells), (_, answer) in zip(
+                sheet.rows, rows_with_answers(task, table, iter(answers))[1], strict=True
+            )
         ]
         self.columns, self.own_columns, self._sheet = sheet.columns, sheet.own_columns, sheet
 
