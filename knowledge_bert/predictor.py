@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,10 +22,11 @@ from .inference.checkpoints import fingerprint_of, open_checkpoint
 from .inference.coverage import Coverage, describe_coverage
 from .inference.explaining import explain
 from .inference.journal import Journal, journal_for
+from .inference.progress import rows_again, with_progress
 from .inference.reporting import Report, report_on
 from .inference.sharding import BLOCK, Answered, Ranks, answered, blocks_of, joining
 from .inference.suggesting import suggested
-from .inference.tables import as_frame, with_predictions, with_progress
+from .inference.tables import as_frame, with_predictions
 from .options import InferenceOptions, pick
 from .runtime.batching import batch_size_for
 from .runtime.decoding import Example, Forward, Prediction
@@ -94,7 +96,9 @@ class Predictor:
             # The first block is small, so that its predictions come soon.
             answers = self._answers(reading, reading.batch_size, ranks, explains)
             table = None if reading.options.max_eval_samples else reading.table
-            for example, prediction in answers if is_quiet or ranks.rank else with_progress(answers, table):
+            if not is_quiet and not ranks.rank:
+                answers = with_progress(answers, "Predicting", partial(rows_again, table))
+            for example, prediction in answers:
                 yield {"id": example.id, "text": example.text, **prediction}
 
     def _answers(
@@ -177,7 +181,8 @@ class Predictor:
         return self._read(data, {**given, "top_k": 10})
 
     def _sheet(self, reading: _Reading, per_mention: bool, ranks: Ranks, journal: Journal | None = None) -> Sheet:
-        answers = with_progress(self._answers(reading, BLOCK, ranks, journal=journal), reading.table)
+        answers = self._answers(reading, BLOCK, ranks, journal=journal)
+        answers = with_progress(answers, "Predicting", partial(rows_again, reading.table))
         return with_predictions(reading.task, reading.table, answers, per_mention)
 
     @takes_options(InferenceOptions)

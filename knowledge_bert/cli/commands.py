@@ -101,9 +101,9 @@ def link(pack: str, file: str, text_column: str | None, encoding: str, as_json: 
     from ..inference.links import Linking, as_row, texts_to_link
     from ..runtime.storage_pack import open_lexicon
 
-    linking, unread = Linking(open_lexicon(pack)), texts_to_link(file, text_column, encoding)
-    batch_size = 1 if file == STANDARD_INPUT and sys.stdin.isatty() else 1000
-    while examples := list(islice(unread, batch_size)):
+    linking, is_typed = Linking(open_lexicon(pack)), file == STANDARD_INPUT and sys.stdin.isatty()
+    unread = texts_to_link(file, text_column, encoding, shows_progress=not is_typed and not sys.stdout.isatty())
+    while examples := list(islice(unread, 1 if is_typed else 1000)):
         for example, mentions in linking.link(examples):
             if sys.stdout.isatty() and not as_json:
                 print(highlighted(example.text, mentions))

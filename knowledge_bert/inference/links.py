@@ -1,12 +1,14 @@
 """Link texts with a pack or a checkpoint, without a model."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..data.annotations import FORMATS
 from ..data.linked_spans import as_in_graph, count_right, link_scores, read_linked
 from ..data.sources import Source
+from ..files.records import Table
 from ..files.tables import RECORD_SUFFIXES, TABLE_SUFFIXES
 from ..files.text import STANDARD_INPUT, read_lines, suffix_of
 from ..runtime.decoding import Example
@@ -14,19 +16,31 @@ from ..runtime.dictionary import find_links
 from ..runtime.dictionary_lexicon import Lexicon
 from ..runtime.dictionary_mentions import Mention, describe_links
 from .coverage import Coverage
+from .progress import rows_again, with_progress
 
 logger = logging.getLogger(__name__)
 
 
-def texts_to_link(file: str, text_column: str | None, encoding: str) -> Iterator[Example]:
+def texts_to_link(file: str, text_column: str | None, encoding: str, shows_progress: bool = False) -> Iterator[Example]:
     """A text that has no id of its own gets an empty one."""
+    opened: list[Table] = []
     is_annotated = file != STANDARD_INPUT and any(each.fits(file, encoding) for each in FORMATS.values())
-    if text_column or is_annotated or suffix_of(file) in (*RECORD_SUFFIXES, ".xlsx"):
+    has_rows = text_column or is_annotated or suffix_of(file) in (*RECORD_SUFFIXES, ".xlsx")
+    if has_rows:
         settings = {"encoding": encoding} | ({"text_column": text_column} if text_column else {})
-        return read_linked(Source(file, settings, needs_labels=False, first_number=None), takes_any_labels=True)
-    if suffix_of(file) in set(TABLE_SUFFIXES) - {".txt"}:
-        logger.warning("%s is read as one text a line. To link one of its columns, add --text_column.", file)
-    return (Example("", file, (line.rstrip("\n"),)) for line in read_lines(file, encoding))
+        source = Source(file, settings, needs_labels=False, first_number=None, opened=opened)
+        examples = read_linked(source, takes_any_labels=True)
+    else:
+        if suffix_of(file) in set(TABLE_SUFFIXES) - {".txt"}:
+            logger.warning("%s is read as one text a line. To link one of its columns, add --text_column.", file)
+        examples = (Example("", file, (line.rstrip("\n"),)) for line in read_lines(file, encoding))
+
+    def read_again() -> Iterable[object]:
+        if has_rows or file == STANDARD_INPUT or not Path(file).is_file():
+            return rows_again(opened[-1] if opened else None)
+        return read_lines(file, encoding)
+
+    return with_progress(examples, "Linking", read_again) if shows_progress else examples
 
 
 class Linking:

@@ -1,12 +1,8 @@
 """The user's table with the predictions beside it: every row in its place, and every column as it was."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
-
-from tqdm.auto import tqdm
 
 from ..files.records import Sheet, Table, column_key
 from ..files.sheets import distinct_names, value_of
@@ -15,8 +11,6 @@ from .sharding import Answered
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_SECONDS_UNSHOWN = 2
 
 
 class Tabulator(Protocol):
@@ -82,18 +76,6 @@ def with_predictions(
     columns = [*sheet.columns, *to_fill, *_unused_names(names, sheet.columns)]
     worksheet = None if per_mention or only_answered else sheet.worksheet
     return sheet._replace(columns=columns, rows=joined(), own_columns=len(sheet.columns), worksheet=worksheet)
-
-
-def with_progress(answers: Iterator[Answered], table: Table | None) -> Iterator[Answered]:
-    """Only a job that takes a while has its rows counted, as that reads the table once more."""
-    read_again = table.as_written if table and not Path(table.name).is_fifo() else None
-    with tqdm(desc="Predicting", unit="row", delay=_SECONDS_UNSHOWN, smoothing=0) as bar:
-        start = time.monotonic()
-        for each in answers:
-            if read_again and not bar.total and time.monotonic() - start > _SECONDS_UNSHOWN:
-                bar.total = sum(1 for _ in read_again().rows)
-            bar.update()
-            yield each
 
 
 def as_frame(sheet: Sheet, data: Any) -> "pd.DataFrame":

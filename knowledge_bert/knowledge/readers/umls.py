@@ -1,6 +1,7 @@
 """A UMLS META folder in Rich Release Format, streamed."""
 
 import io
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -26,6 +27,7 @@ _COLUMNS = {
     "MRREL": "CUI1 AUI1 STYPE1 REL CUI2 AUI2 STYPE2 RELA RUI SRUI SAB SL RG DIR SUPPRESS CVF",
 }
 _NOT_FACTS = ("SIB", "AQ", "QB")  # siblings and allowed qualifiers
+_SECONDS_UNSHOWN = 2
 
 
 def _among(column: pa.Array, values: Sequence[str]) -> pa.Array:
@@ -35,14 +37,19 @@ def _among(column: pa.Array, values: Sequence[str]) -> pa.Array:
 class _Joined(io.RawIOBase):
     """Several files as one stream. The parts of a split file may end in the middle of a row."""
 
-    def __init__(self, paths: list[Path]) -> None:
-        self._blocks, self._left = self._read(paths), memoryview(b"")
+    def __init__(self, paths: list[Path], bar: tqdm) -> None:
+        self._blocks, self._left = self._read(paths, bar), memoryview(b"")
 
     @staticmethod
-    def _read(paths: list[Path]) -> Iterator[bytes]:
+    def _read(paths: list[Path], bar: tqdm) -> Iterator[bytes]:
         for path in paths:
             with open_file(path) as file:
-                yield from iter(partial(file.read, 1 << 22), b"")
+                done = 0
+                for block in iter(partial(file.read, 1 << 22), b""):
+                    position = os.lseek(file.fileno(), 0, os.SEEK_CUR)  # on the disk, where it may be gzipped
+                    bar.update(position - done)
+                    done = position
+                    yield block
 
     def readable(self) -> bool:
         return True
@@ -67,18 +74,16 @@ class _Release:
 
     def _unfiltered(self, name: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
         names, paths = _COLUMNS[name].split(), self.files(name)
-        if not any(path.stat().st_size for path in paths):
+        if not (size := sum(path.stat().st_size for path in paths)):
             return
         reading = csv.ReadOptions(
             column_names=[*names, "END"], encoding=self.options.encoding, block_size=1 << 24, use_threads=False
         )
         converting = csv.ConvertOptions(include_columns=columns, column_types=dict.fromkeys(columns, TEXT))
         try:
-            stream = io.BufferedReader(_Joined(paths))
-            batches = csv.open_csv(stream, reading, csv.ParseOptions(delimiter="|", quote_char=False), converting)
-            blocks = -(-sum(path.stat().st_size for path in paths) // reading.block_size)
-            is_packed = paths[0].suffix == ".gz"  # so its size says little
-            yield from tqdm(batches, f"Reading {name}", None if is_packed else blocks, unit="block", delay=2)
+            with tqdm(desc=f"Reading {name}", total=size, unit="B", unit_scale=True, delay=_SECONDS_UNSHOWN) as bar:
+                stream = io.BufferedReader(_Joined(paths, bar))
+                yield from csv.open_csv(stream, reading, csv.ParseOptions(delimiter="|", quote_char=False), converting)
         except pa.ArrowInvalid as error:
             raise ValueError(
                 f"{paths[0]} is not UTF-8 (see --encoding) with {len(names)} fields a row, each ending in '|': {error}"
