@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from itertools import chain
 from typing import NamedTuple
 
+from ..files.wording import counted
 from ..options import DataOptions
 from ..runtime.decoding import Example
 from .sources import Source
@@ -85,7 +86,8 @@ def cut_fold(examples: list[Example], folds: int, fold: int, by_article: bool) -
         groups[example.group if by_article else str(index)].append(index)
     if not 2 <= folds <= len(groups) or not 0 <= fold < folds:
         raise ValueError(
-            f"The data has {len(groups)} groups. Give --num_folds from 2 to that, and --fold from 0 to one less."
+            f"The data has {counted(len(groups), 'groups')}. Give --num_folds from 2 to that, and --fold from 0 to one "
+            "less."
         )
     members = list(groups.values())
     random.Random(0).shuffle(members)
