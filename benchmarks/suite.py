@@ -23,6 +23,7 @@ import knowledge_bert as kb
 from knowledge_bert.ablation.curve import draw_curve
 from knowledge_bert.files.results import load_json, load_lines, write_json, write_text
 from knowledge_bert.knowledge.cards import markdown_table
+from knowledge_bert.runtime.decisions import TARGET_ACCURACY
 
 CLASSES, TAGS = "text-classification", "token-classification"
 ARMS = {
@@ -236,11 +237,17 @@ def summarize_decisions(options: argparse.Namespace) -> str:
         values = [each[key] for each in results if each[key] is not None]
         return f"{100 * fmean(values):.1f}" if values else "–"
 
+    def misses(results: list[dict[str, Any]]) -> list[str]:
+        right = [each["accepted_right"] for each in results if each["accepted_right"] is not None]
+        missed = sum(each < TARGET_ACCURACY for each in right)
+        return [f"{missed} of {len(right)}", f"{100 * min(right):.1f}"] if right else ["–", "–"]
+
     table = [
-        [row.task, "all" if row.labels == ALL else f"{row.labels:,}", *(mean(results, key) for key in columns)]
+        [row.task, "all" if row.labels == ALL else f"{row.labels:,}", len(results)]
+        + [*(mean(results, key) for key in columns), *misses(results)]
         for row, results in found.items()
     ]
-    return markdown_table(["Task", "Labels", *columns.values()], table)
+    return markdown_table(["Task", "Labels", "Runs", *columns.values(), "Runs that miss", "The worst"], table)
 
 
 def main() -> None:

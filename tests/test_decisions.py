@@ -54,7 +54,7 @@ def test_the_promise_is_kept_and_more_rows_accept_more(target):
     assert shares[0] < shares[1] and shares[1] > 0.1
 
 
-@pytest.mark.parametrize("rows, accepts", [(0, False), (21, False), (40, True)])
+@pytest.mark.parametrize("rows, accepts", [(0, False), (28, False), (40, True)])
 def test_too_few_rows_accept_nothing_though_all_are_right(rows, accepts):
     assert (decider_of(np.linspace(4, 9, rows), [True] * rows).cutoff <= 1) == accepts
 

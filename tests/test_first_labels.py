@@ -122,6 +122,19 @@ def test_a_rows_own_label_does_not_reach_its_left_out_logits():
     assert left_out < 1e-3 and fitted > 0.5
 
 
+def test_nor_does_it_reach_them_through_the_scorers_weights():
+    world, leads = World(), []
+    for _ in range(10):
+        texts, of_each = world.texts(EVEN[:60]), []
+        for first in 0, 7:
+            prior = Ensemble(world.descriptions, NOTHING, BRANCHES, [], False, FitSettings())
+            prior.fit(texts, indicator_matrix(np.append(first, EVEN[1:60])[:, None], LABELS))
+            of_each.append(np.subtract(*prior.left_out_logits(1)[0, [0, 7]]))
+        leads.append(of_each)
+    rightly_labelled, mislabelled = np.mean(leads, 0)
+    assert mislabelled == pytest.approx(rightly_labelled, rel=0.12)
+
+
 def test_unlabelled_texts_move_a_name_to_its_cluster():
     world = World()
     texts = world.texts(EVEN)

@@ -18,7 +18,7 @@ from knowledge_bert.ablation.curve import describe_worth, labels_needed
 from knowledge_bert.files.results import load_json, load_lines
 from knowledge_bert.knowledge.finding import Finder
 from knowledge_bert.priors.grounding import evident_roots
-from knowledge_bert.priors.stacking import Weights, best_threshold, stack
+from knowledge_bert.priors.stacking import Weights, best_threshold, left_out_changes, stack
 from knowledge_bert.priors.tagger import TypedMention, tagger_weight
 from knowledge_bert.runtime.modeling_families import FAMILIES
 from knowledge_bert.tasks.ranking import ranking_metrics
@@ -148,6 +148,34 @@ def test_a_useless_scorer_loses_its_weight_and_a_true_one_gains():
         {"noise": noise[0], "true": targets + noise[1] / 2}, targets, Weights({"noise": 5, "true": 1}), stiffness=0.05
     )
     assert found.scorers["noise"] < 0.3 and found.scorers["true"] == pytest.approx(4, abs=0.7)
+
+
+@pytest.mark.parametrize("is_multiple", [False, True])
+def test_a_rows_left_out_logits_are_near_those_of_weights_fitted_without_it(is_multiple):
+    random = np.random.default_rng(0)
+    targets = np.eye(6, dtype=np.float32)[random.integers(6, size=50)]
+    scores = {f"{at}": random.standard_normal((50, 6), np.float32) + (at < 2) * targets for at in range(8)}
+    start, problem = (
+        Weights(dict.fromkeys(scores, 0.5)),
+        {"stiffness": 0.03, "signed": scores, "is_multiple": is_multiple},
+    )
+
+    def logits(weights):
+        sums = weights.sum_of(scores)
+        return torch.tensor(sums - weights.best * sums.max(1, keepdims=True) + weights.offset)
+
+    fitted, rows = stack(scores, targets, start, **problem), range(10)
+    refitted = []
+    for row in rows:
+        others = {name: np.delete(each, row, 0) for name, each in scores.items()}
+        refitted.append(logits(stack(others, np.delete(targets, row, 0), start, **problem))[row])
+    changes = torch.tensor(left_out_changes(scores, targets, fitted, **problem, row_weights=np.ones(50)))
+    chances = torch.sigmoid if is_multiple else lambda each: each.softmax(1)
+    seen, unseen = (
+        (chances(each[rows]) - chances(torch.stack(refitted))).abs().mean()
+        for each in (logits(fitted), logits(fitted) + changes)
+    )
+    assert unseen < seen / 3
 
 
 def test_the_threshold_and_the_ranking_metrics_give_the_values_worked_out_by_hand():

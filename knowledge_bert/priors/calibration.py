@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 
 from ..runtime.decisions import CURVE_ODDS
 
-CERTAINTY = 0.9  # the posterior probability that the accepted rows reach their target
+_CERTAINTY = 0.95  # that the accepted rows reach their target, by the posterior; a real sheet misses more often
 _TARGETS = [*(percent / 100 for percent in range(50, 100)), 0.995, 0.999]
 _USUAL_SLOPE, _SLOPE_SPREAD, _USUAL_LAPSE = 0.8, 0.5, 0.02
 _LEAST_CONFIDENCE = 0.5  # a row that is more likely wrong than right is never accepted
@@ -31,7 +31,7 @@ class Answer(NamedTuple):
 
 def rows_needed(target: float) -> float:
     """With fewer held-out rows, even one without a single error could well come from a model below the target."""
-    return math.ceil(math.log(1 - CERTAINTY) / math.log(target)) if target < 1 else math.inf
+    return math.ceil(math.log(1 - _CERTAINTY) / math.log(target)) if target < 1 else math.inf
 
 
 def _bins(odds: np.ndarray) -> np.ndarray:
@@ -69,7 +69,7 @@ def fit_calibration(held_out: Sequence[Answer], unlabelled: Sequence[Answer], ta
         # Each of these is about the answers down to a place in the ranking.
         labels = np.cumsum([len(each.odds) for each in ranked])
         expected = np.cumsum([draws[:, _bins(each.odds)].sum(1) for each in ranked], axis=0) / labels[:, None]
-        assured = np.quantile(expected, 1 - CERTAINTY, axis=1)
+        assured = np.quantile(expected, 1 - _CERTAINTY, axis=1)
         known = [(0, 0, 0) if right is None else (1, len(right), right.sum()) for _, right, _ in ranked]
         rows, given, right = np.cumsum(np.array(known) * np.array([[each.weight] for each in ranked]), axis=0).T
         may_end = np.append(confidences[:-1] > confidences[1:], True) & (confidences >= _LEAST_CONFIDENCE)
@@ -77,7 +77,7 @@ def fit_calibration(held_out: Sequence[Answer], unlabelled: Sequence[Answer], ta
             keeps = may_end & (assured >= each) & (rows >= rows_needed(each)) & (right >= each * given)
             if keeps.any():
                 # Where no row was seen, a confidence may still reach the target by itself.
-                lowest = draws.mean(0)[np.quantile(draws, 1 - CERTAINTY, axis=0) >= each].min(
+                lowest = draws.mean(0)[np.quantile(draws, 1 - _CERTAINTY, axis=0) >= each].min(
                     initial=confidences[keeps][-1]
                 )
                 cutoffs[str(each)] = math.floor(lowest * 1e4) / 1e4

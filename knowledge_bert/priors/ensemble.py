@@ -1,6 +1,6 @@
 """A classifier's scorers with their weights, fitted in closed form on encoded texts. See docs/how-it-works.md."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from .descriptions import Descriptions
 from .scorers import SCORES_AT_ONCE, ExampleScorers, GraphScorers, Scores, TextStatistics, branch_scores
 from .selection import Selection, evening_weights, selection_of
 from .settings import FitSettings
-from .stacking import Weights, stack
+from .stacking import Weights, left_out_changes, stack
 from .texts import Texts
 from .votes import strongest, vote_table
 
@@ -75,6 +75,7 @@ class Ensemble:
         )
         self._labelled, self._targets = labelled, targets
         self._examples = self.selection = None
+        self._left_out_changes = np.zeros((0, targets.shape[1]), np.float32)
         self._centroids: Centroids | None = None
         self._linear: dict[str, np.ndarray] = {} if correction is None else {"second opinion": correction}
         self._biases: Scores = {}
@@ -154,16 +155,14 @@ class Ensemble:
         start |= {"examples": settings.examples_weight, "frequency": settings.frequency_weight}
         row_weights = self.row_weights[rows] * np.where(targets @ counts == 1, settings.single_row_weight, 1.0)
         unfitted = self.weights
-        self.weights = stack(
-            scores,
-            targets,
-            unfitted._replace(scorers=start),
-            stiffness=settings.stiffness,
-            signed={*_SIGNED, "frequency"} if self.selection is Selection.UNEVEN else _SIGNED,
-            is_multiple=self._is_multiple,
-            row_weights=_effective(row_weights),
-            device=self._device,
-        )
+        problem: dict[str, Any] = {
+            "stiffness": settings.stiffness,
+            "signed": {*_SIGNED, "frequency"} if self.selection is Selection.UNEVEN else _SIGNED,
+            "is_multiple": self._is_multiple,
+            "row_weights": _effective(row_weights),
+        }
+        self.weights = stack(scores, targets, unfitted._replace(scorers=start), **problem, device=self._device)
+        self._left_out_changes = left_out_changes(scores, targets, self.weights, **problem)
 
         def lead(weights: Weights) -> float:
             return targets[np.arange(len(targets)), weights.sum_of(scores).argmax(1)].mean() - targets.mean(0).max()
@@ -193,10 +192,12 @@ class Ensemble:
         return np.vstack([np.zeros((0, len(self._bias)), np.float32), *parts])
 
     def left_out_logits(self, count: int) -> np.ndarray:
-        """Those of the first labelled rows, each as if the scorers had been fitted without it."""
+        """Those of the first labelled rows, each as if the scorers and their weights had been fitted without it."""
         size = max(SCORES_AT_ONCE // len(self._bias), 1)
         parts = (slice(start, min(start + size, count)) for start in range(0, count, size))
-        return np.vstack([self._summed(self._scores(self._labelled.rows(rows), rows)) for rows in parts])
+        logits = np.vstack([self._summed(self._scores(self._labelled.rows(rows), rows)) for rows in parts])
+        logits[: len(self._left_out_changes)] += self._left_out_changes[:count]
+        return logits
 
     def buffers(self) -> dict[str, torch.Tensor]:
         """Those of a `ClassPrior`, the module that gives the same logits."""

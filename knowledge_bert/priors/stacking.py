@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy.optimize import minimize
+from scipy.special import expit, softmax
 from torch.nn import functional
 
 
@@ -64,6 +65,43 @@ def stack(
     found = steps * minimize(loss_and_gradient, first.numpy() / steps, jac=True, bounds=bounds, options=options).x
     threshold = best_threshold(logits_of(torch.tensor(found)).sigmoid().cpu().numpy(), targets) if is_multiple else 0.5
     return Weights(dict(zip(scores, found.tolist(), strict=False)), float(found[-2]), float(found[-1]), threshold)
+
+
+def left_out_changes(
+    scores: dict[str, np.ndarray],
+    targets: np.ndarray,
+    fitted: Weights,
+    *,
+    stiffness: float,
+    signed: Container[str],
+    is_multiple: bool,
+    row_weights: np.ndarray,
+) -> np.ndarray:
+    """`[rows, labels]`: how each row's logits would differ if `stack` had not seen it.
+
+    That is one Newton step from the fitted weights (Rad and Maleki 2020). A weight at its bound stays there.
+    """
+    sums, free = fitted.sum_of(scores), [name for name, each in fitted.scorers.items() if each or name in signed]
+    logits = sums - fitted.best * sums.max(1, keepdims=True) + fitted.offset
+    chances = expit(logits) if is_multiple else softmax(logits, axis=1)
+
+    def slopes_of(row: int) -> np.ndarray:
+        """`[labels, weights]`: the derivatives of the row's logits."""
+        slopes = np.array([scores[name][row] for name in free], np.float64).reshape(len(free), sums.shape[1]).T
+        if not is_multiple:
+            return slopes - chances[row] @ slopes
+        best, ones = sums[row].argmax(), np.ones((len(slopes), 1))
+        of_best = [-sums[row, best] * ones] if 0 < fitted.best < 1 else []
+        return np.hstack([slopes - fitted.best * slopes[best], *of_best, ones])
+
+    gradients, hessians = [], []
+    for row, weight in enumerate(row_weights):
+        slopes, curvatures = slopes_of(row), chances[row] * (1 - chances[row] if is_multiple else 1)
+        gradients.append(weight * (chances[row] - targets[row]) @ slopes)
+        hessians.append(weight * (curvatures * slopes.T) @ slopes)
+    of_all = np.sum(hessians, 0) + 2 * stiffness * np.eye(len(gradients[0]))
+    steps = np.einsum("rij,rj->ri", np.linalg.pinv(of_all - np.array(hessians), hermitian=True), gradients)
+    return np.array([slopes_of(row) @ step for row, step in enumerate(steps)], np.float32)
 
 
 def best_threshold(scores: np.ndarray, targets: np.ndarray) -> float:

@@ -15,7 +15,7 @@ from transformers.trainer_utils import IntervalStrategy, SaveStrategy, Scheduler
 
 from ..data.splits import Splits
 from ..priors.base import Prior
-from ..priors.calibration import CERTAINTY, Answer, fit_calibration, rows_needed
+from ..priors.calibration import Answer, fit_calibration, rows_needed
 from ..priors.classifier import ClassifierPrior
 from ..priors.selection import Selection
 from ..priors.stacking import best_threshold
@@ -210,6 +210,6 @@ def describe_decisions(found: dict[str, Any]) -> str:
     if not found["accepted_share"]:
         return f"{nothing}: {evidence}, do not show {goal} at any confidence. Label more {unit}s."
     return (
-        f"About {found['accepted_share']:.0%} of the {unit}s are accepted, with {CERTAINTY:.0%} certainty of {goal}. "
+        f"About {found['accepted_share']:.0%} of the {unit}s are accepted, for a target of {goal}. "
         f"That is estimated from {evidence}."
     )
