@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import json
 import re
 import shutil
 import uuid
@@ -207,9 +208,22 @@ def test_every_task_gives_the_table_that_predict_does(visit, drugs, trained, tmp
     file = Path(drugs[task]["validation_file"])
     if task == "token-classification":
         file = written(ORDERS.rename(columns={"Description": "text"}), tmp_path / "a.csv")
-    me = visit(trained(task)).open(file, **({} if task[:3] in ("que", "rel") else {"text_column": "text"}))
+    columns = {"que": {"text_column": "question", "text_pair_column": "context"}, "rel": {}}
+    me = visit(trained(task)).open(file, **columns.get(task[:3], {"text_column": "text"}))
     kb.load(trained(task)).predict_file(file, tmp_path / "out.csv")
     assert me.download().equals(pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False))
+
+
+def test_the_columns_of_questions_are_chosen_unless_the_file_is_squads(visit, trained, tmp_path):
+    folder, context = trained("question-answering"), "We gave it today."
+    expected = [kb.load(folder).predict([{"question": "What is it?", "context": context}])[0]["answer"]]
+    me = visit(folder).open(written(pd.DataFrame({"Report": [context], "Ask": ["What is it?"]}), tmp_path / "a.csv"))
+    assert "Which column has the question?" in me.text and "Which column has the context?" in me.text
+    me.open(tmp_path / "a.csv", text_column="ask", text_pair_column="report")
+    assert list(me.download()["predicted_answer"]) == expected
+    squad = {"data": [{"paragraphs": [{"context": context, "qas": [{"id": "1", "question": "What is it?"}]}]}]}
+    (tmp_path / "a.json").write_text(json.dumps(squad))
+    assert list(me.open(tmp_path / "a.json").download()["predicted_answer"]) == expected
 
 
 def test_a_pack_reads_a_table_as_a_table(visit, odd_pack, tmp_path):

@@ -15,6 +15,7 @@ from ..data.columns import begins_with_data, is_added, prose_columns
 from ..data.sources import Source
 from ..data.texts import USUAL_COLUMNS, guess_columns
 from ..files.records import Table
+from ..files.text import suffix_of
 from ..inference.sharding import Answered
 from ..tasks.text_classification import TextClassification
 from .coding import CodedSheet, Coding, check_label_column
@@ -22,7 +23,11 @@ from .viewer import Viewer
 
 MAX_ROWS = 100_000
 _SECONDS_A_STEP = 1
-_CHOSEN_COLUMNS = {("text",): ["text_column"], ("text", "text_pair"): ["text_column", "text_pair_column"]}
+_COLUMN_FLAGS = {
+    ("text",): {"text_column": "text"},
+    ("text", "text_pair"): {"text_column": "text", "text_pair_column": "second text"},
+    ("question", "context"): {"text_column": "question", "text_pair_column": "context"},
+}
 
 
 class Upload:
@@ -30,7 +35,7 @@ class Upload:
 
     Attributes:
         digest: Of the file's content and its text column, by which the browser knows its earlier choices.
-        flags: Those that a column must be chosen for. Other tasks find theirs by the usual names.
+        flags: Those that a column must be chosen for, with what it holds. Relations find theirs by the usual names.
         columns: Each one's key, its name as written, and a cell of it.
     """
 
@@ -41,7 +46,8 @@ class Upload:
         with suppress(OSError):
             file.parent.rmdir()
         self.digest = ""
-        self.flags, self.warnings = _CHOSEN_COLUMNS.get(viewer.columns, []), list[str]()
+        is_squad = "question" in viewer.columns and suffix_of(file) == ".json"  # which has no columns
+        self.flags, self.warnings = {} if is_squad else _COLUMN_FLAGS.get(viewer.columns, {}), list[str]()
         self.columns: list[tuple[str, str, str]] = []
         self.likely: list[str] = []
         self.total: int | None = None
@@ -65,7 +71,8 @@ class Upload:
             if key and not (is_added(key) and any(each.startswith("predicted_") for each in table.columns))
         ]
         self.likely = [*filter(table.columns.__contains__, self._viewer.columns), *prose_columns(table)]
-        if not source.table(USUAL_COLUMNS, lambda rows: guess_columns(rows, needs_labels=False)).has_header:
+        guessed = source.table(USUAL_COLUMNS, lambda rows: guess_columns(rows, needs_labels=False))
+        if not guessed.has_header and "text" in self._viewer.columns:
             self.columns.append(("", "The first row is a text too, and no header", ""))
             self.likely = self.likely or [""]
         elif begins_with_data(table.columns, rows):
