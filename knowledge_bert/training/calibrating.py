@@ -208,7 +208,8 @@ def describe_decisions(found: dict[str, Any]) -> str:
     if rows < rows_needed(target) < math.inf:
         return f"{nothing}: it takes at least {rows_needed(target):,} labelled {unit}s to show {goal}."
     if not found["accepted_share"]:
-        return f"{nothing}: {evidence}, do not show {goal} at any confidence. Label more {unit}s."
+        mend = f"Label more {unit}s, or lower --target_accuracy"
+        return f"{nothing}: {evidence}, do not show {goal} at any confidence. {mend}."
     return (
         f"About {found['accepted_share']:.0%} of the {unit}s are accepted, for a target of {goal}. "
         f"That is estimated from {evidence}."
